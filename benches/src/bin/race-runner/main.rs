@@ -1,0 +1,41 @@
+//! Runs one job of the race through the public API; `benches/race/README.md` has the protocol.
+
+mod job;
+mod linear;
+mod rounds;
+mod workflow;
+
+use std::process::ExitCode;
+
+use wellfit::Float;
+use wellfit::data::Npy;
+use wellfit::prelude::*;
+
+use job::{Inputs, Job};
+
+/// Runs the job's model, if some family has it.
+fn run_model<F: Float>(job: &Job) -> Result<()> {
+    let inputs = Inputs::<F>::read(job)?;
+    let families = [linear::run, workflow::run];
+    let found = families.iter().find_map(|run| run(job, &inputs).transpose());
+    found.unwrap_or_else(|| Err(Error::Data(format!("wellfit has no model {:?}", job.model))))
+}
+
+fn run() -> Result<()> {
+    let path =
+        std::env::args_os().nth(1).ok_or_else(|| Error::data("usage: race-runner JOB.json"))?;
+    let job = Job::read(path.as_ref())?;
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(job.threads).build().map_err(Error::data)?;
+    pool.install(|| match &job.x_train {
+        None => workflow::read_csv(&job),
+        Some(path) if Npy::open(path)?.is_f32() => run_model::<f32>(&job),
+        Some(_) => run_model::<f64>(&job),
+    })
+}
+
+fn main() -> ExitCode {
+    run()
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,34 @@
+//! Typed tables, CSV and npy files, and small data sets for wellfit.
+//!
+//! ```
+//! use wellfit_data::{ColumnType, Table};
+//!
+//! let table = Table::parse_csv("Sales 2024\n\nshop;revenue;opened\nA;1.234,5;31.01.2020\nB;NA;\n")?;
+//! assert_eq!(table.column("revenue")?.numbers().unwrap()[0], 1234.5);
+//! assert_eq!(table.column("opened")?.kind(), ColumnType::Date);
+//! # Ok::<(), wellfit_core::Error>(())
+//! ```
+
+mod column;
+#[cfg(feature = "csv")]
+mod csv;
+#[cfg(feature = "datasets")]
+pub mod datasets;
+mod learning;
+#[cfg(feature = "npy")]
+mod npy;
+mod parse;
+mod record;
+mod table;
+mod value;
+
+pub use column::{Column, TextColumn};
+#[cfg(feature = "csv")]
+pub use csv::{CsvReader, CsvWriter};
+pub use learning::Tabular;
+#[cfg(feature = "npy")]
+pub use npy::{Npy, write_npy, write_npy_vector};
+pub use parse::{DateOrder, DecimalMark};
+pub use record::Record;
+pub use table::Table;
+pub use value::{Calendar, ColumnType, Value};

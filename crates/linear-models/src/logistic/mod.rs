@@ -1,0 +1,203 @@
+//! Logistic regression: its settings.
+
+mod hessian;
+mod model;
+mod objective;
+
+use serde::{Deserialize, Serialize};
+use wellfit_core::{
+    Adjustment, AnyView, Candidate, ClassWeight, Classes, Classification, Complexity, Context,
+    CrossFit, Dataset, Error, Estimator, Features, Fit, Labels, Result, Schema, Trial, check,
+    group_candidates,
+};
+use wellfit_optim::{Lbfgs, Minimum, Newton, Stopping};
+
+pub use model::LogisticModel;
+use objective::Likelihood;
+
+/// Logistic regression with an L2 penalty, for two or more classes. It is the first classifier to
+/// try, and its probabilities are usually well calibrated.
+///
+/// It minimises `Σ wᵢ · cross-entropyᵢ + ‖β‖² / (2c)`, as scikit-learn does. Two classes share one
+/// row of coefficients; more get one each (multinomial).
+///
+/// | Setting | Default | Range |
+/// |---|---|---|
+/// | `c` | 1 | Above 0; infinity for no penalty |
+/// | `intercept` | `true` | |
+/// | `class_weight` | Uniform | See [`ClassWeight`] |
+/// | `tol` | `1e-9` | The objective's distance from its minimum, relative |
+/// | `max_iter` | 1,000 | At least 1 |
+/// | `fixed_budget` | `false` | Whether reaching `max_iter` gives a model, not an error |
+///
+/// An iteration on `n` rows, `p` columns and `k` classes takes `O(n p k)` time. Where it pays, the
+/// solver also factors the Hessian or its blocks, in `O(n p²)` time and `O(k p²)` memory, which
+/// makes the number of iterations independent of the columns' units and correlations.
+///
+/// Missing or infinite values, sparse input, a single class, a missed tolerance, and classes that
+/// a plane separates when there is no penalty are errors. Weights count as repeated rows.
+///
+/// ```
+/// use wellfit_core::{Fit, Predict, PredictProba, nalgebra::dmatrix};
+/// use wellfit_linear_models::LogisticRegression;
+///
+/// let x = dmatrix![-2.0; -1.0; 1.0; 2.0];
+/// let model = LogisticRegression::new().fit(&x, &["no", "no", "yes", "yes"])?;
+/// assert_eq!(model.predict(&dmatrix![3.0])?, ["yes"]);
+/// assert!(model.predict_proba(&dmatrix![3.0])?.of(&"yes").unwrap()[0] > 0.9);
+/// # Ok::<(), wellfit_core::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogisticRegression {
+    /// One over the strength of the penalty.
+    pub c: f64,
+    /// Whether to fit an intercept.
+    pub intercept: bool,
+    /// How much each class counts.
+    pub class_weight: ClassWeight,
+    /// How close to its minimum the objective must come, relative to its value.
+    pub tol: f64,
+    /// The most iterations.
+    pub max_iter: usize,
+    /// Whether missing `tol` gives the model so far, not an error.
+    pub fixed_budget: bool,
+}
+
+impl Default for LogisticRegression {
+    fn default() -> Self {
+        let class_weight = ClassWeight::Uniform;
+        Self {
+            c: 1.0,
+            intercept: true,
+            class_weight,
+            tol: 1e-9,
+            max_iter: 1000,
+            fixed_budget: false,
+        }
+    }
+}
+
+/// The rows of a fit, with their float and label types hidden.
+struct Sample<'a> {
+    x: AnyView<'a>,
+    schema: &'a Schema,
+    codes: &'a [u32],
+    n_classes: usize,
+    weights: Option<Vec<f64>>,
+    context: Context<'a>,
+}
+
+impl LogisticRegression {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    wellfit_core::setters! {
+        c: f64, intercept: bool, class_weight: ClassWeight, tol: f64, max_iter: usize,
+        fixed_budget: bool
+    }
+
+    /// Checks the data, and runs `body` on its likelihood.
+    fn with_likelihood<X: Features + ?Sized, Y: Labels + ?Sized, T>(
+        &self,
+        data: Dataset<'_, X, Y>,
+        body: impl FnOnce(Classes<Y::Label>, &mut Likelihood<'_>) -> Result<T>,
+    ) -> Result<T> {
+        data.check_supervised()?;
+        let (mut classes, mut codes) = data.y.encode()?;
+        classes.retain_weighted(&mut codes, data.weights);
+        classes.require_two()?;
+        let (input, n_classes) = (data.x.features()?, classes.len());
+        let weights = self.class_weight.apply(&codes, n_classes, data.weights)?;
+        let (x, schema) = (input.dense()?.erase(), &input.schema());
+        let sample = Sample { x, schema, codes: &codes, n_classes, weights, context: data.context };
+        body(classes, &mut Likelihood::new(sample, self.intercept)?)
+    }
+
+    /// Minimises from `start`, or from the best constant model.
+    fn minimize(
+        &self,
+        likelihood: &mut Likelihood<'_>,
+        start: Option<Vec<f64>>,
+    ) -> Result<Minimum> {
+        check::setting(self.c > 0.0 && self.c.recip().is_finite(), "c", self.c, "above 0")?;
+        let stopping = Stopping { tol: self.tol, abs_tol: 0.0, max_iter: self.max_iter };
+        let (start, context) = (likelihood.begin(self.c, start), likelihood.context());
+        let found = if likelihood.suits_newton() {
+            Newton { stopping }.minimize(likelihood, start, context)?
+        } else {
+            Lbfgs { memory: 30, stopping }.minimize_preconditioned(likelihood, start, context)?
+        };
+        if self.fixed_budget {
+            Ok(found)
+        } else if self.c.is_infinite() && likelihood.separates(found.value) {
+            Err(Error::data(
+                "a plane separates the classes, so the coefficients grow without end; give `c` a finite value",
+            ))
+        } else {
+            found.converged("logistic regression")
+        }
+    }
+
+    fn with_cs(&self, verb: &str, cs: [f64; 2]) -> Vec<Adjustment<Self>> {
+        let change =
+            |c| Adjustment { change: format!("{verb} c to {c}"), estimator: self.clone().c(c) };
+        cs.into_iter().filter(|c| c.is_finite()).map(change).collect()
+    }
+}
+
+impl Estimator for LogisticRegression {
+    type Task = Classification;
+}
+
+impl Complexity for LogisticRegression {
+    fn simpler(&self) -> Vec<Adjustment<Self>> {
+        let from = if self.c.is_finite() { self.c } else { 10.0 };
+        self.with_cs("lower", [from / 10.0, from / 100.0])
+    }
+
+    fn richer(&self) -> Vec<Adjustment<Self>> {
+        self.with_cs("raise", [10.0 * self.c, 100.0 * self.c])
+    }
+}
+
+impl<X: Features + ?Sized, Y: Labels + ?Sized> Fit<X, Y> for LogisticRegression {
+    type Model = LogisticModel<Y::Label>;
+
+    fn fit_dataset(&self, data: Dataset<'_, X, Y>) -> Result<Self::Model> {
+        self.with_likelihood(data, |classes, likelihood| {
+            let found = self.minimize(likelihood, None)?;
+            Ok(LogisticModel::new(likelihood.scorer(&found.x), classes, &found))
+        })
+    }
+}
+
+/// Candidates that differ only in `c` are fitted from the strongest penalty to the weakest, each
+/// starting where the last one ended.
+impl<X: Features> CrossFit<X> for LogisticRegression {
+    fn fit_trial(candidates: &[Candidate<'_, Self>], trial: &Trial<'_, X, u32>) -> Result<()> {
+        // A run that is cut short must not depend on where it started.
+        let groups = group_candidates(candidates, |a, b| !a.fixed_budget && a.clone().c(b.c) == *b);
+        trial.sink.run(groups.len(), &|group| {
+            let mut path = groups[group].clone();
+            path.sort_by(|a, b| a.1.c.total_cmp(&b.1.c));
+            let sent = path[0].1.with_likelihood(trial.train, |classes, likelihood| {
+                let mut start = None;
+                Ok(path.iter().try_for_each(|&(index, settings)| {
+                    let model = settings.minimize(likelihood, start.take()).map(|found| {
+                        let model = LogisticModel::new(
+                            likelihood.scorer(&found.x),
+                            classes.clone(),
+                            &found,
+                        );
+                        start = Some(found.x);
+                        model
+                    });
+                    trial.submit::<Classification, _>(index, model.as_ref())
+                }))
+            });
+            sent.unwrap_or_else(|error| trial.fail(&path, &error))
+        })
+    }
+}

@@ -1,0 +1,18 @@
+//! From a user's data set to a least-squares problem.
+
+use wellfit_core::{Dataset, Features, RealTargets, Result, check};
+use wellfit_core_linalg::Problem;
+
+/// Checks the data, and runs `body` on it with its float type hidden.
+pub(crate) fn with_problem<X: Features + ?Sized, Y: RealTargets + ?Sized, T>(
+    data: Dataset<'_, X, Y>,
+    intercept: bool,
+    body: impl FnOnce(Problem<'_>) -> Result<T>,
+) -> Result<T> {
+    check::same_len("targets", data.x.n_rows(), data.y.n_targets())?;
+    data.check_shard()?;
+    let (input, y) = (data.x.features()?, data.y.values()?);
+    let Dataset { weights, context, .. } = data;
+    let (x, schema) = (input.dense()?.erase(), &input.schema());
+    body(Problem { x, schema, y: &y, weights, intercept, context })
+}

@@ -1,0 +1,30 @@
+//! Losses and optimizers for wellfit.
+//!
+//! [`Lbfgs`] and [`Newton`] minimise any smooth function, and say why they stopped. A [`Loss`]
+//! turns a model's raw scores into a value, a gradient and a curvature.
+//!
+//! ```
+//! use wellfit_core::{Context, StopReason};
+//! use wellfit_optim::Lbfgs;
+//!
+//! let mut bowl = |x: &[f64], gradient: &mut [f64]| {
+//!     gradient[0] = 2.0 * (x[0] - 3.0);
+//!     (x[0] - 3.0).powi(2)
+//! };
+//! let found = Lbfgs::new().minimize(&mut bowl, vec![0.0], Context::default())?;
+//! assert_eq!(found.stop, StopReason::Converged);
+//! assert!((found.x[0] - 3.0).abs() < 1e-6);
+//! # Ok::<(), wellfit_core::Error>(())
+//! ```
+
+mod calibration;
+mod descent;
+mod history;
+mod line_search;
+mod loss;
+mod objective;
+
+pub use calibration::SigmoidCalibration;
+pub use descent::{Lbfgs, Minimum, Newton, Stopping};
+pub use loss::{LogisticLoss, Loss, SoftmaxLoss, SquaredLoss};
+pub use objective::{Curvature, Objective, Update};

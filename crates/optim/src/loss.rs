@@ -1,0 +1,200 @@
+//! Losses on raw scores, shared by every model that descends a gradient.
+
+use serde::{Deserialize, Serialize};
+use wellfit_core_linalg::{Real, vectorized};
+
+/// The rows handled at a time, in buffers on the stack.
+const RUN: usize = 256;
+
+/// A loss of raw scores. Scores hold one run for each output, with an entry for each row.
+pub trait Loss: Sync {
+    /// A row's target: a number, or a class code.
+    type Target: Copy + Sync;
+
+    /// The constant scores with the least loss, one for each output.
+    fn baseline(&self, targets: &[Self::Target], weights: Option<&[f64]>) -> Vec<f64>;
+
+    /// Returns the weighted sum of the rows' losses, and replaces each score by its derivative.
+    ///
+    /// `curvature`, shaped like `scores`, gets the second derivatives.
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[Self::Target],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        curvature: Option<&mut [T]>,
+    ) -> f64;
+}
+
+/// `(score − target)² / 2`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SquaredLoss;
+
+/// Cross-entropy of two classes, with one score: the log-odds of class 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogisticLoss;
+
+/// Cross-entropy with one score for each class. Its curvature is the Hessian's diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SoftmaxLoss {
+    /// The number of classes.
+    pub n_classes: usize,
+}
+
+/// The weights of the rows from `start` on, as many as fit in a run.
+#[inline(always)]
+fn run_weights<T: Real>(weights: Option<&[f64]>, start: usize) -> [T; RUN] {
+    let mut run = [T::of(1.0); RUN];
+    if let Some(weights) = weights {
+        run.iter_mut().zip(&weights[start..]).for_each(|(out, &weight)| *out = T::of(weight));
+    }
+    run
+}
+
+fn log_shares(targets: &[u32], weights: Option<&[f64]>, n_classes: usize) -> Vec<f64> {
+    let mut totals = vec![0.0; n_classes];
+    for (row, &class) in targets.iter().enumerate() {
+        totals[class as usize] += weights.map_or(1.0, |weights| weights[row]);
+    }
+    let floor = f64::EPSILON * totals.iter().sum::<f64>();
+    totals.iter().map(|total| total.max(floor).ln()).collect()
+}
+
+impl Loss for SquaredLoss {
+    type Target = f64;
+
+    fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
+        let targets = wellfit_core::View::padded(targets, targets.len(), 1, 1).erase();
+        vec![wellfit_core_linalg::column_moments(targets, weights)[0].mean]
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[f64],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        mut curvature: Option<&mut [T]>,
+    ) -> f64 {
+        let mut total = 0.0;
+        for (start, scores) in (0..).step_by(RUN).zip(scores.chunks_mut(RUN)) {
+            let (weights, mut errors) = (run_weights::<T>(weights, start), [T::of(0.0); RUN]);
+            let inputs = targets[start..].iter().zip(&weights).zip(&mut errors);
+            for (score, ((target, &weight), error)) in scores.iter_mut().zip(inputs) {
+                *error = T::of(score.as_f64() - target);
+                *score = *error * weight;
+            }
+            total += 0.5 * T::dot(scores, &errors[..scores.len()]).as_f64();
+            if let Some(curvature) = &mut curvature {
+                curvature[start..][..scores.len()].copy_from_slice(&weights[..scores.len()]);
+            }
+        }
+        total
+    }
+}
+
+impl Loss for LogisticLoss {
+    type Target = u32;
+
+    fn baseline(&self, targets: &[u32], weights: Option<&[f64]>) -> Vec<f64> {
+        let shares = log_shares(targets, weights, 2);
+        vec![shares[1] - shares[0]]
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[u32],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        mut curvature: Option<&mut [T]>,
+    ) -> f64 {
+        let mut total = 0.0;
+        vectorized(
+            #[inline(always)]
+            || {
+                for (start, scores) in (0..).step_by(RUN).zip(scores.chunks_mut(RUN)) {
+                    let (weights, targets) = (run_weights::<T>(weights, start), &targets[start..]);
+                    let losses = &mut [T::of(0.0); RUN][..scores.len()];
+                    // The log-odds of the wrong class keep their precision when the model is sure.
+                    for ((score, loss), &class) in scores.iter_mut().zip(&mut *losses).zip(targets)
+                    {
+                        *score = if class == 1 { -*score } else { *score };
+                        *loss = *score;
+                    }
+                    T::softplus_each(losses);
+                    T::sigmoid_each(scores);
+                    total += T::dot(losses, &weights[..losses.len()]).as_f64();
+                    if let Some(curvature) = &mut curvature {
+                        for ((out, &wrong), &weight) in
+                            curvature[start..].iter_mut().zip(&*scores).zip(&weights)
+                        {
+                            *out = weight * wrong * (T::of(1.0) - wrong);
+                        }
+                    }
+                    for ((score, &weight), &class) in scores.iter_mut().zip(&weights).zip(targets) {
+                        *score *= if class == 1 { -weight } else { weight };
+                    }
+                }
+            },
+        );
+        total
+    }
+}
+
+impl Loss for SoftmaxLoss {
+    type Target = u32;
+
+    fn baseline(&self, targets: &[u32], weights: Option<&[f64]>) -> Vec<f64> {
+        let shares = log_shares(targets, weights, self.n_classes);
+        let mean = shares.iter().sum::<f64>() / self.n_classes as f64;
+        shares.iter().map(|share| share - mean).collect()
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[u32],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        curvature: Option<&mut [T]>,
+    ) -> f64 {
+        let n = targets.len();
+        if n == 0 {
+            return 0.0;
+        }
+        let own = |row: usize| targets[row] as usize * n + row;
+        let weights: Vec<T> = (0..n).map(|row| T::of(weights.map_or(1.0, |w| w[row]))).collect();
+        let (mut losses, mut buffer) = (scores[..n].to_vec(), vec![T::of(0.0); n]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for class in scores.chunks_exact(n) {
+                    for (most, &score) in losses.iter_mut().zip(class) {
+                        *most = if score > *most { score } else { *most };
+                    }
+                }
+                losses.iter_mut().enumerate().for_each(|(row, loss)| *loss -= scores[own(row)]);
+                T::softmax(scores, &mut buffer);
+                losses.iter_mut().zip(&buffer).for_each(|(loss, &excess)| *loss += excess);
+                if let Some(curvature) = curvature {
+                    for (out, class) in curvature.chunks_exact_mut(n).zip(scores.chunks_exact(n)) {
+                        for ((out, &p), &weight) in out.iter_mut().zip(class).zip(&weights) {
+                            *out = weight * p * (T::of(1.0) - p);
+                        }
+                    }
+                }
+                // p − 1 cancels when the model is sure; minus the sum of the others does not.
+                (0..n).for_each(|row| scores[own(row)] = T::of(0.0));
+                buffer.fill(T::of(0.0));
+                for class in scores.chunks_exact_mut(n) {
+                    for ((score, others), &weight) in
+                        class.iter_mut().zip(&mut buffer).zip(&weights)
+                    {
+                        *score *= weight;
+                        *others += *score;
+                    }
+                }
+                (0..n).for_each(|row| scores[own(row)] = -buffer[row]);
+            },
+        );
+        losses.chunks(RUN).zip(weights.chunks(RUN)).map(|(l, w)| T::dot(l, w).as_f64()).sum()
+    }
+}

@@ -1,0 +1,27 @@
+//! From a table to a tuned, tested and saved model in one call.
+//!
+//! ```
+//! use wellfit_core::Predict;
+//! use wellfit_study::Study;
+//!
+//! let table = wellfit_data::datasets::penguins();
+//! let study = Study::new(&table, "species").run()?;
+//! assert!(study.summary().test["accuracy"] > 0.9);
+//! assert_eq!(study.model().predict(&table)?.get(0).to_string(), "Adelie");
+//! # Ok::<(), wellfit_core::Error>(())
+//! ```
+
+mod baseline;
+mod contest;
+mod families;
+mod model;
+mod study;
+mod summary;
+mod target;
+
+pub use baseline::{MajorityBaseline, MajorityModel, MeanBaseline, MeanModel};
+pub use families::ModelKind;
+pub use model::StudyModel;
+pub use study::{Study, StudyResult};
+pub use summary::{Entry, RowCounts, Summary};
+pub use target::TaskKind;

@@ -1,0 +1,61 @@
+//! Fast, dependable machine learning for Rust programs.
+//!
+//! ```
+//! use wellfit::prelude::*;
+//!
+//! let (features, species) = datasets::penguins().split_target("species")?;
+//! let [train, test] = train_test_split(&features, &species)?;
+//!
+//! // A pipeline is an estimator, and so is a search, so nothing leaks across folds.
+//! let pipeline = TableEncoder::new().then(StandardScaler::new()).then(LogisticRegression::new());
+//! let search = GridSearch::new(pipeline).axis("c", [0.1, 1.0, 10.0], |p, c| p.next.c = c);
+//! let model = search.folds(10).fit(&train.x, &train.y)?;
+//!
+//! assert!(metrics::accuracy(&test.y, &model.predict(&test.x)?, None)? > 0.95);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! The traits and data types are at the root. Each module is a crate behind the Cargo feature of
+//! its name, and the default features turn them all on.
+
+pub use wellfit_core::*;
+#[cfg(feature = "linalg")]
+pub use wellfit_core_linalg as linalg;
+#[cfg(feature = "data")]
+pub use wellfit_data as data;
+#[cfg(feature = "linear-models")]
+pub use wellfit_linear_models as linear_models;
+#[cfg(feature = "metrics")]
+pub use wellfit_metrics as metrics;
+#[cfg(feature = "model-selection")]
+pub use wellfit_model_selection as model_selection;
+#[cfg(feature = "optim")]
+pub use wellfit_optim as optim;
+#[cfg(feature = "persist")]
+pub use wellfit_persist as persist;
+#[cfg(feature = "preprocessing")]
+pub use wellfit_preprocessing as preprocessing;
+#[cfg(feature = "study")]
+pub use wellfit_study as study;
+
+#[cfg(all(feature = "linear-models", feature = "preprocessing"))]
+mod polynomial;
+pub mod prelude;
+
+#[cfg(all(feature = "linear-models", feature = "preprocessing"))]
+pub use polynomial::{PolynomialRegression, polynomial_regression};
+
+/// Runs the code of the README and the docs as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/data.md")]
+    struct Data;
+    #[doc = include_str!("../../../docs/models.md")]
+    struct Models;
+    #[doc = include_str!("../../../docs/model-selection.md")]
+    struct ModelSelection;
+    #[doc = include_str!("../../../docs/saved-models.md")]
+    struct SavedModels;
+}

@@ -1,0 +1,37 @@
+//! The names that most programs need.
+
+pub use wellfit_core::nalgebra::{DMatrix, DVector, dmatrix, dvector};
+pub use wellfit_core::{
+    ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitTransform, FitUnsupervised,
+    Frame, PartialFit, Predict, PredictProba, PredictRow, Result, Scratch, TransformRow,
+    Transformer, View,
+};
+#[cfg(feature = "datasets")]
+pub use wellfit_data::datasets;
+#[cfg(feature = "data")]
+pub use wellfit_data::{Column, ColumnType, Record, Table, Value};
+#[cfg(feature = "csv")]
+pub use wellfit_data::{CsvReader, CsvWriter};
+#[cfg(feature = "linear-models")]
+pub use wellfit_linear_models::{
+    LinearModel, LinearRegression, LogisticModel, LogisticRegression, Ridge, RidgeCv,
+};
+#[cfg(feature = "metrics")]
+pub use wellfit_metrics::{self as metrics, Average, Metric};
+#[cfg(feature = "model-selection")]
+pub use wellfit_model_selection::{
+    CrossValidation, Cv, GridSearch, HoldOut, Pick, RandomSearch, cross_validate, train_test_split,
+    train_validation_test_split,
+};
+#[cfg(feature = "persist")]
+pub use wellfit_persist::Persist;
+#[cfg(feature = "preprocessing")]
+pub use wellfit_preprocessing::{
+    Imputer, MinMaxScaler, OnColumns, OneHotEncoder, OrdinalEncoder, Passthrough,
+    PolynomialFeatures, RobustScaler, StandardScaler, TableEncoder, TargetEncoder,
+};
+#[cfg(feature = "study")]
+pub use wellfit_study::{ModelKind, Study, StudyModel};
+
+#[cfg(all(feature = "linear-models", feature = "preprocessing"))]
+pub use crate::polynomial_regression;
