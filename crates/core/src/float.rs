@@ -1,5 +1,7 @@
 //! The two float types, and the enums that carry either through a non-generic function.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,6 +23,9 @@ pub trait Float:
 
     /// The same value as an `f64`.
     fn as_f64(self) -> f64;
+
+    /// The same values as `f64`, borrowed if they are that already.
+    fn widen(values: &[Self]) -> Cow<'_, [f64]>;
 
     /// Hides the float type, so that a hot loop is compiled once, in its own crate.
     fn erase(view: View<'_, Self>) -> AnyView<'_>;
@@ -95,7 +100,7 @@ impl AnyView<'_> {
 }
 
 macro_rules! impl_float {
-    ($float:ident, $variant:ident) => {
+    ($float:ident, $variant:ident, $values:ident => $widened:expr) => {
         impl sealed::Sealed for $float {}
 
         impl Float for $float {
@@ -109,6 +114,10 @@ macro_rules! impl_float {
             #[inline(always)]
             fn as_f64(self) -> f64 {
                 self as f64
+            }
+
+            fn widen($values: &[Self]) -> Cow<'_, [f64]> {
+                $widened
             }
 
             fn erase(view: View<'_, Self>) -> AnyView<'_> {
@@ -135,5 +144,5 @@ macro_rules! impl_float {
     };
 }
 
-impl_float!(f32, F32);
-impl_float!(f64, F64);
+impl_float!(f32, F32, values => values.iter().map(|&value| f64::from(value)).collect());
+impl_float!(f64, F64, values => Cow::Borrowed(values));

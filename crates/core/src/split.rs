@@ -16,7 +16,9 @@ pub struct Fold {
 impl Fold {
     /// The fold that scores on the rows whose part is `part`, and fits on the others.
     pub fn leaving_out(parts: &[u32], part: u32) -> Self {
-        let (test, train) = (0..parts.len()).partition(|&row| parts[row] == part);
+        let test: Vec<usize> = (0..parts.len()).filter(|&row| parts[row] == part).collect();
+        let mut train = Vec::with_capacity(parts.len() - test.len());
+        train.extend((0..parts.len()).filter(|&row| parts[row] != part));
         Self { train, test }
     }
 }

@@ -65,10 +65,8 @@ impl TargetShape for DMatrix<f64> {
     }
 }
 
-fn widened<'a, F: Float>(values: impl Iterator<Item = &'a F>) -> Result<Cow<'a, [f64]>> {
-    let values: Vec<f64> = values.map(|value| value.as_f64()).collect();
-    check::finite("the targets", &values)?;
-    Ok(values.into())
+fn finite(values: Cow<'_, [f64]>) -> Result<Cow<'_, [f64]>> {
+    check::finite("the targets", &values).map(|()| values)
 }
 
 macro_rules! impl_list {
@@ -89,7 +87,7 @@ macro_rules! impl_list {
             type Shape = Vec<f64>;
 
             fn values(&self) -> Result<Cow<'_, [f64]>> {
-                widened(self.iter())
+                finite(T::widen(self))
             }
         }
     };
@@ -115,7 +113,7 @@ impl<F: Float, R: Dim, S: RawStorage<F, R>> RealTargets for Matrix<F, R, U1, S> 
     type Shape = Vec<f64>;
 
     fn values(&self) -> Result<Cow<'_, [f64]>> {
-        widened(self.iter())
+        finite(self.iter().map(|value| value.as_f64()).collect())
     }
 }
 

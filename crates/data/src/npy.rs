@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use npyz::{DType, NpyFile, Order, TypeChar, WriterBuilder};
@@ -31,6 +31,16 @@ fn invalid(path: &Path, problem: impl std::fmt::Display) -> Error {
     Error::Format(format!("{}: {problem}", path.display()))
 }
 
+/// npyz multiplies a header's dimensions unchecked, which panics in a debug build.
+fn shape_overflows(start: &[u8]) -> bool {
+    let header =
+        start.get(10..).unwrap_or_default().split(|&byte| byte == b'}').next().unwrap_or_default();
+    let numbers = header
+        .split(|byte| !byte.is_ascii_digit())
+        .filter_map(|digits| fast_float2::parse::<f64, _>(digits).ok());
+    numbers.map(|number| number.max(1.0)).product::<f64>() > 1e19
+}
+
 impl Npy {
     /// Opens the file and checks its header, within the default [`Limits`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -43,7 +53,11 @@ impl Npy {
         let file = File::open(path).map_err(|error| Error::io(path, error))?;
         let size = file.metadata().map_err(|error| Error::io(path, error))?.len();
         limits.check(path.display(), size as f64)?;
-        let file = NpyFile::new(BufReader::with_capacity(1 << 16, file))
+        let mut file = BufReader::with_capacity(1 << 16, file);
+        if shape_overflows(file.fill_buf().map_err(|error| Error::io(path, error))?) {
+            return Err(invalid(path, "it is shorter than its shape says"));
+        }
+        let file = NpyFile::new(file)
             .map_err(|error| invalid(path, format_args!("not a valid .npy file ({error})")))?;
         let DType::Plain(dtype) = file.dtype() else {
             return Err(invalid(path, "it holds records, not plain numbers"));

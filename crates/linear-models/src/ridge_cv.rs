@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use wellfit_core::split::{Fold, Plan};
+use wellfit_core::split::Plan;
 use wellfit_core::{
     Complexity, CrossFit, Dataset, Error, Estimator, Features, Fit, Float, Predict, PredictRow,
     Regression, Result, Rows, Saved, Scratch, Values, check, random, with_view,
@@ -117,11 +117,10 @@ impl RidgeCv {
     ) -> Result<Vec<f64>> {
         let n_rows = problem.x.n_rows();
         let parts = Plan { n_rows, classes: None, groups, seed: Some(self.seed) }.folds(k)?;
-        problem.context.limits.check_matrix::<usize>("the rows of all folds", k, n_rows)?;
-        let folds: Vec<Fold> = (0..k as u32).map(|part| Fold::leaving_out(&parts, part)).collect();
         let sums: Vec<OnceLock<Vec<f64>>> = vec![OnceLock::new(); k];
-        problem.each_fold(
-            &folds,
+        problem.each_part(
+            &parts,
+            k,
             &|count, job| (0..count).into_par_iter().try_for_each(job),
             &|fold, solver| {
                 let solver = solver?;
@@ -129,7 +128,9 @@ impl RidgeCv {
                 for &alpha in &self.alphas {
                     parameters.extend(solver.solve(alpha, Accuracy::Predictions)?.parameters);
                 }
-                let _ = sums[fold].set(squared_errors(&problem, &folds[fold].test, &parameters)?);
+                let held: Vec<usize> =
+                    (0..n_rows).filter(|&row| parts[row] as usize == fold).collect();
+                let _ = sums[fold].set(squared_errors(&problem, &held, &parameters)?);
                 let done = sums.iter().filter(|sum| sum.get().is_some()).count();
                 problem.context.report("ridge cross-validation", done, k, None)
             },

@@ -1,6 +1,6 @@
 //! The names that most programs need.
 
-pub use wellfit_core::nalgebra::{DMatrix, DVector, dmatrix, dvector};
+pub use wellfit_core::nalgebra::{self, DMatrix, DVector, dmatrix, dvector};
 pub use wellfit_core::{
     ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitTransform, FitUnsupervised,
     Frame, PartialFit, Predict, PredictProba, PredictRow, Result, Scratch, TransformRow,

@@ -93,13 +93,15 @@ impl<'a> Wide<'a> {
         if let Some(cholesky) = cholesky {
             for (target, beta) in beta.as_mut_slice().chunks_exact_mut(p).enumerate() {
                 let (y, mut dual, mut step) = (self.y(target), vec![0.0; n], vec![0.0; n]);
-                // The second round corrects the rounding of the kernel.
-                for _ in 0..2 {
+                let mut change = vec![0.0; p];
+                // Later rounds correct the rounding of the kernel.
+                for _ in 0..3 {
                     f64::multiply(x, beta, &mut step);
                     (0..n).for_each(|i| step[i] = y[i] - step[i] - alpha * dual[i]);
                     cholesky.solve(&mut step);
                     dual.iter_mut().zip(&step).for_each(|(dual, step)| *dual += step);
-                    f64::multiply(x.transposed(), &dual, beta);
+                    f64::multiply(x.transposed(), &step, &mut change);
+                    beta.iter_mut().zip(&change).for_each(|(beta, change)| *beta += change);
                 }
             }
         } else {
@@ -133,7 +135,7 @@ impl<'a> Wide<'a> {
             let squared =
                 |i: usize| (dual[i] / (inverse[i] - spent[i] / (self.lift + alpha))).powi(2);
             let sum: f64 = (0..y.len()).map(squared).sum();
-            Ok(if sum.is_nan() { f64::INFINITY } else { sum / self.total_weight })
+            Ok(if sum.is_nan() || y.len() < 2 { f64::INFINITY } else { sum / self.total_weight })
         };
         alphas.iter().map(error).collect()
     }

@@ -1,0 +1,4 @@
+//! The public behaviour of the losses and optimizers.
+
+mod descent;
+mod losses;

@@ -1,0 +1,4 @@
+//! What only shows when the crates work together.
+
+mod memory;
+mod pipelines;
