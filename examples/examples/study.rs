@@ -58,7 +58,7 @@ impl Observer for Meter {
             *stage = progress.stage.into();
             self.bar.set_message(stage.clone());
             if !std::io::stderr().is_terminal() {
-                eprintln!("{stage}: fitting {} time(s)", progress.total);
+                eprintln!("running: {stage}");
             }
         }
         self.bar.set_length(progress.total as u64);

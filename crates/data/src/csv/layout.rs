@@ -1,17 +1,19 @@
 //! Finding the table in a file: its separator, its header, and where its rows start and end.
 
+use std::ops::Range;
+
 use foldhash::{HashMap, HashSet};
 use wellfit_core::{Error, Result, check};
 
 use super::CsvReader;
-use super::records::{Dialect, Records, clean, error_at, line_ends};
+use super::records::{Dialect, MAX_COLUMNS, Records, clean, error_at, line_ends};
 use crate::{DecimalMark, parse};
 
 /// The records that the guesses are made from.
 const SAMPLE_ROWS: usize = 100;
 
-/// The most columns of a file.
-const MAX_COLUMNS: usize = 1_000_000;
+/// The most rows of a title that only a blank line sets apart.
+const MAX_TITLE_ROWS: usize = 10;
 
 pub(super) struct Layout<'a> {
     /// The file up to the end of the table.
@@ -53,20 +55,63 @@ fn is_typed(cell: &str) -> bool {
     number(cell).is_some() || parse::date(cell) != [None; 2]
 }
 
-fn separator(text: &str) -> u8 {
-    let end = line_ends(text.as_bytes()).take(40).take_while(|&end| end < 1 << 16).last();
-    let sample =
-        &text.as_bytes()[..end.filter(|_| text.len() > 2048).unwrap_or(text.len().min(1 << 16))];
-    let sniffed = csv_nose::Sniffer::new().sniff_bytes(sample).map(|found| found.dialect.delimiter);
-    // In a file of one column, it would take a space or a colon for the separator.
-    sniffed.ok().filter(|byte| b",;\t|".contains(byte)).unwrap_or(b',')
+/// The commonest of `widths`, the larger of two that tie, and how often it occurs.
+fn commonest(widths: impl Iterator<Item = usize>) -> (usize, usize) {
+    let mut counts = HashMap::<usize, usize>::default();
+    widths.for_each(|width| *counts.entry(width).or_default() += 1);
+    counts.into_iter().max_by_key(|&(width, count)| (count, width)).unwrap_or_default()
 }
 
-pub(super) fn find<'a>(reader: &CsvReader, whole: &'a str) -> Result<Layout<'a>> {
-    let text = without_footer(whole.as_bytes(), reader.footer.unwrap_or(0));
+/// Whether a blank line lies between a record that ends at `end` and one that starts at `start`.
+fn blank_between(text: &[u8], end: usize, start: usize) -> bool {
+    line_ends(&text[end.saturating_sub(1)..start]).nth(1).is_some()
+}
+
+/// The separator under which the most rows have one and the same number of cells.
+///
+/// A comma loses a tie, because it also stands in numbers and names. csv-nose prefers it, and so
+/// misreads a semicolon file with decimal commas under a header such as `price, net`.
+fn separator(text: &[u8], quotes: bool) -> u8 {
+    let text = &text[..text.len().min(1 << 20)];
+    let agreement = |&separator: &u8| {
+        let (mut records, mut widths) =
+            (Records::new(text, 0, Dialect { separator, quotes }), Vec::new());
+        let (mut end, mut table) = (0, 0);
+        while widths.len() < SAMPLE_ROWS && records.advance(text.len()).unwrap_or(false) {
+            if table == 0
+                && widths.len() < MAX_TITLE_ROWS
+                && blank_between(text, end, records.start)
+            {
+                table = widths.len();
+            }
+            widths.push(records.len());
+            end = records.position;
+            records.release();
+        }
+        // What stands above a blank line may be a title, with any punctuation.
+        let widths = &widths[if table + 2 <= widths.len() { table } else { 0 }..];
+        let (_, count) = commonest(widths.iter().copied().filter(|&width| width > 1));
+        // A mark that splits only a few rows is part of their text.
+        if 3 * count > widths.len() {
+            (100 * count / widths.len(), separator != b',')
+        } else {
+            (0, separator == b',')
+        }
+    };
+    (*b",|;\t").into_iter().max_by_key(agreement).unwrap_or(b',')
+}
+
+/// The part of the file that the user has not said to skip.
+fn bounds(reader: &CsvReader, text: &[u8]) -> Range<usize> {
+    let text = without_footer(text, reader.footer.unwrap_or(0));
     let skipped = reader.skip_lines.and_then(|lines| lines.checked_sub(1));
-    let from = skipped.map_or(0, |last| line_ends(text).nth(last).unwrap_or(text.len()));
-    let separator = reader.separator.unwrap_or_else(|| separator(&whole[from..text.len()]));
+    skipped.map_or(0, |last| line_ends(text).nth(last).unwrap_or(text.len()))..text.len()
+}
+
+pub(super) fn dialect(reader: &CsvReader, text: &[u8]) -> Result<Dialect> {
+    let quotes = !reader.no_quotes;
+    let separator =
+        reader.separator.unwrap_or_else(|| separator(&text[bounds(reader, text)], quotes));
     let allowed = separator.is_ascii() && !b"\"\r\n".contains(&separator);
     check::setting(
         allowed,
@@ -74,7 +119,12 @@ pub(super) fn find<'a>(reader: &CsvReader, whole: &'a str) -> Result<Layout<'a>>
         separator.escape_ascii(),
         "ASCII, and not a quote or a line end",
     )?;
-    let dialect = Dialect { separator, quotes: !reader.no_quotes };
+    Ok(Dialect { separator, quotes })
+}
+
+pub(super) fn find<'a>(reader: &CsvReader, text: &'a [u8], dialect: Dialect) -> Result<Layout<'a>> {
+    let Range { start: from, end } = bounds(reader, text);
+    let text = &text[..end];
 
     let (mut records, mut rows, mut cells) = (Records::new(text, from, dialect), Vec::new(), 0);
     while rows.len() < SAMPLE_ROWS
@@ -94,7 +144,8 @@ pub(super) fn find<'a>(reader: &CsvReader, whole: &'a str) -> Result<Layout<'a>>
     if rows.is_empty() {
         return Err(Error::data("the file holds no table"));
     } else if reader.skip_lines.is_none() {
-        rows.drain(..title_rows(&rows, reader.header));
+        rows.drain(..title_rows(text, &rows, reader.header));
+        rows.drain(..full_title_rows(text, &rows, reader.header));
     }
     let has_header = match reader.header.or_else(|| is_header(&rows[0], &rows[1..])) {
         Some(answer) => answer,
@@ -124,11 +175,8 @@ fn without_footer(text: &[u8], lines: usize) -> &[u8] {
 /// How many of the first rows are a title or comments.
 ///
 /// Apart from comments, rows go only if a header follows, so that no row of data is ever lost.
-fn title_rows(rows: &[Row], header: Option<bool>) -> usize {
-    let mut counts = HashMap::<usize, usize>::default();
-    rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
-    let width =
-        counts.into_iter().max_by_key(|&(len, count)| (count, len)).map_or(0, |(len, _)| len);
+fn title_rows(text: &[u8], rows: &[Row], header: Option<bool>) -> usize {
+    let (width, _) = commonest(rows.iter().map(|row| row.cells.len()));
     let is_comment = |row: &&Row| {
         row.cells[0].starts_with('#') && (row.cells.len() != width || row.filled() == 1)
     };
@@ -148,10 +196,39 @@ fn title_rows(rows: &[Row], header: Option<bool>) -> usize {
         Some(false) => rows[..titles].iter().all(|row| row.cells.len() < width),
         _ => is_header(row, &rows[titles + 1..]) == Some(true),
     });
-    // Over nothing but text, a long first row is as likely a header over rows cut short.
-    let proven = rows[..titles].iter().all(|row| row.extent() <= width)
-        || rows[titles..].iter().flat_map(|row| &row.cells).any(|cell| is_typed(cell));
-    comments + if header_follows && proven { titles } else { 0 }
+    // Over nothing but text, a first row of another length is as likely a header over bad rows.
+    let set_apart = || titles > 0 && blank_between(text, rows[titles - 1].end, rows[titles].start);
+    let proven = || {
+        rows[..titles]
+            .iter()
+            .all(|row| row.extent() <= width && (width > 2 || row.cells.len() == width))
+            || set_apart()
+            || rows[titles..].iter().flat_map(|row| &row.cells).any(|cell| is_typed(cell))
+    };
+    comments + if header_follows && proven() { titles } else { 0 }
+}
+
+/// How many rows are a title that fills the columns: words, then a blank line, then a row of words
+/// over numbers or dates.
+fn full_title_rows(text: &[u8], rows: &[Row], header: Option<bool>) -> usize {
+    let words = rows
+        .iter()
+        .take(MAX_TITLE_ROWS)
+        .take_while(|row| !row.cells.iter().any(|cell| is_typed(cell)))
+        .count();
+    let is_name = |cell: &String| !parse::is_missing(cell) && !parse::is_missing_number(cell);
+    match rows[..rows.len().min(words + 1)] {
+        [.., ref title, ref names, _]
+            if words < rows.len() && words < MAX_TITLE_ROWS && header != Some(false) =>
+        {
+            if blank_between(text, title.end, names.start) && names.cells.iter().all(is_name) {
+                words - 1
+            } else {
+                0
+            }
+        }
+        _ => 0,
+    }
 }
 
 /// Whether `first` names the columns of `body`, if that can be told.

@@ -144,8 +144,8 @@ impl CsvReader {
                 format!("this is not {name} text; save the file as CSV, or set `encoding`");
             return Err(records::error_at(text.as_bytes(), at, None, problem));
         }
-        let layout = layout::find(self, &text)?;
-        typing::table(self, &layout)
+        let dialect = layout::dialect(self, text.as_bytes())?;
+        typing::table(self, &layout::find(self, &dialect.tightened(text.as_bytes()), dialect)?)
     }
 
     /// Whether a cell is missing in a column of any type.

@@ -12,8 +12,11 @@ use wellfit_core::Result;
 
 use super::CsvReader;
 use super::layout::Layout;
-use super::records::{Records, clean, line_ends};
+use super::records::{Cell, Records, clean, line_ends};
 use crate::{DecimalMark, TextColumn, parse};
+
+/// The cells that are split off before any is converted; they stay in the first-level cache.
+const BATCH_CELLS: usize = 2048;
 
 /// How to read one column.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,38 +48,80 @@ pub(super) enum Scanned {
 enum Sink<'a> {
     Skip,
     Numbers(&'a mut [f64], DecimalMark, Seen),
-    Text(&'a mut [u32], HashMap<Box<[u8]>, u32>),
+    Text(&'a mut [u32], Dictionary),
 }
 
 impl Sink<'_> {
-    #[inline]
-    fn push(&mut self, row: usize, cell: &[u8], reader: &CsvReader) {
+    /// Takes the cells of `rows`. A column at a time keeps the branches predictable.
+    fn fill<'a>(
+        &mut self,
+        rows: Range<usize>,
+        cells: impl Iterator<Item = Cell<'a>>,
+        reader: &CsvReader,
+    ) {
         match self {
             Self::Skip => {}
             Self::Numbers(values, mark, seen) => {
-                let missing =
-                    || str::from_utf8(cell).is_ok_and(|text| reader.is_missing_number(text));
-                values[row] = match parse::plain_number(cell, *mark) {
+                for (value, cell) in values[rows].iter_mut().zip(cells) {
                     // The user's own words for a missing value can be numbers, such as -999.
-                    Some(number) if reader.missing.is_none() || !missing() => {
-                        seen.marked |= number.marked;
-                        seen.proves_mark |= number.proves_mark;
-                        number.value
-                    }
-                    _ => {
-                        seen.failed = seen.failed || !missing();
-                        seen.na |= cell == b"NA";
-                        f64::NAN
-                    }
-                };
+                    let whole = cell
+                        .short()
+                        .filter(|_| reader.missing.is_none())
+                        .and_then(parse::short_integer);
+                    *value = whole.unwrap_or_else(|| seen.number(cell.bytes(), *mark, reader));
+                }
             }
-            Self::Text(codes, known) => {
-                let next = known.len() as u32;
-                codes[row] = known.get(cell).copied().unwrap_or_else(|| {
-                    known.insert(cell.into(), next);
-                    next
-                });
+            Self::Text(codes, dictionary) => {
+                codes[rows]
+                    .iter_mut()
+                    .zip(cells)
+                    .for_each(|(code, cell)| *code = dictionary.code(cell));
             }
+        }
+    }
+}
+
+impl Seen {
+    fn number(&mut self, cell: &[u8], mark: DecimalMark, reader: &CsvReader) -> f64 {
+        let missing = || str::from_utf8(cell).is_ok_and(|text| reader.is_missing_number(text));
+        match parse::plain_number(cell, mark) {
+            Some(number) if reader.missing.is_none() || !missing() => {
+                self.marked |= number.marked;
+                self.proves_mark |= number.proves_mark;
+                number.value
+            }
+            _ => {
+                self.failed = self.failed || !missing();
+                self.na |= cell == b"NA";
+                f64::NAN
+            }
+        }
+    }
+}
+
+/// The codes of one chunk's distinct cells.
+#[derive(Default)]
+struct Dictionary {
+    all: HashMap<Box<[u8]>, u32>,
+    /// The same for short cells, which compare as one number.
+    short: HashMap<u64, u32>,
+}
+
+impl Dictionary {
+    #[inline]
+    fn code(&mut self, cell: Cell<'_>) -> u32 {
+        let mut by_bytes = || {
+            let next = self.all.len() as u32;
+            self.all.get(cell.bytes()).copied().unwrap_or_else(|| {
+                self.all.insert(cell.bytes().into(), next);
+                next
+            })
+        };
+        match cell.short() {
+            Some((word, len)) => {
+                *self.short.entry(word | (len as u64) << 56).or_insert_with(by_bytes)
+            }
+            None => by_bytes(),
         }
     }
 }
@@ -155,7 +200,7 @@ fn scan_chunks(
                 (&Mode::Numbers(mark), Some(values), _) => {
                     Sink::Numbers(values, mark, Seen::default())
                 }
-                (Mode::Text, _, Some(codes)) => Sink::Text(codes, HashMap::default()),
+                (Mode::Text, _, Some(codes)) => Sink::Text(codes, Dictionary::default()),
                 _ => Sink::Skip,
             });
         }
@@ -195,29 +240,43 @@ fn read_rows(
     least_cells: usize,
     sinks: &mut [Sink<'_>],
 ) -> Result<Option<usize>> {
-    let (mut records, mut row) = (Records::new(layout.text, chunk.start, layout.dialect), 0);
-    while records.advance(chunk.end)? {
-        let (found, width) = (records.len(), sinks.len());
-        if records.position > chunk.end {
-            return Ok(None);
-        } else if found < least_cells {
-            let fix = "complete the row, or set `short_rows` or `skip_footer`";
-            return Err(records.error(
-                None,
-                format!("the table has {width} columns, and this row {found}; {fix}"),
-            ));
-        } else if found > width && records.cells().skip(width).any(|cell| !cell.is_empty()) {
-            let fix = "put quotes round a cell that holds the separator, or set `separator` or `skip_lines`";
-            return Err(records.error(
-                None,
-                format!("the table has {width} columns, and this row {found}; {fix}"),
-            ));
+    let (mut records, width) =
+        (Records::new(layout.text, chunk.start, layout.dialect), sinks.len());
+    let (batch, mut rows) = ((BATCH_CELLS / width).max(8), 0..0);
+    loop {
+        while rows.len() < batch && records.advance(chunk.end)? {
+            let found = records.len();
+            let misfit = |fix| {
+                records.error(
+                    None,
+                    format!("the table has {width} columns, and this row {found}; {fix}"),
+                )
+            };
+            if records.position > chunk.end {
+                return Ok(None);
+            } else if found < least_cells {
+                return Err(misfit("complete the row, or set `short_rows` or `skip_footer`"));
+            } else if found > width && records.cells().skip(width).any(|cell| !cell.is_empty()) {
+                return Err(misfit(
+                    "put quotes round a cell that holds the separator, or set `separator` or `skip_lines`",
+                ));
+            }
+            records.set_width(width);
+            rows.end += 1;
         }
-        sinks.iter_mut().zip(records.cells()).for_each(|(sink, cell)| sink.push(row, cell, reader));
-        sinks.iter_mut().skip(found).for_each(|sink| sink.push(row, b"", reader));
-        row += 1;
+        if rows.is_empty() {
+            return Ok((records.position <= chunk.end).then_some(rows.end));
+        }
+        for (col, sink) in sinks.iter_mut().enumerate() {
+            sink.fill(
+                rows.clone(),
+                (0..rows.len()).map(|row| records.cell(row * width + col)),
+                reader,
+            );
+        }
+        records.release();
+        rows.start = rows.end;
     }
-    Ok((records.position <= chunk.end).then_some(row))
 }
 
 /// Joins what the chunks of one column found, and recodes them to one list of levels.
@@ -233,11 +292,12 @@ fn merge(sinks: Vec<Sink<'_>>) -> (Seen, Vec<String>) {
                 all.na |= seen.na;
             }
             Sink::Text(codes, own) => {
+                known.reserve(own.all.len());
                 let mut global = |cell: Box<[u8]>| {
                     let next = known.len() as u32;
                     *known.entry(clean(&cell)).or_insert(next)
                 };
-                let recoded: Vec<u32> = in_order(own).into_iter().map(&mut global).collect();
+                let recoded: Vec<u32> = in_order(own.all).into_iter().map(&mut global).collect();
                 codes
                     .iter_mut()
                     .for_each(|code| *code = recoded.get(*code as usize).copied().unwrap_or(0));

@@ -13,6 +13,8 @@ use crate::{Column, ColumnType, DateOrder, DecimalMark, Table, TextColumn, Value
 const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
 
+const TOTALS: &str = "looks like a row of totals; remove it, or set `skip_footer`";
+
 /// A level's value under each of two conventions; NaN if it is missing.
 type Reading = [Option<f64>; 2];
 
@@ -118,9 +120,8 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>) -> Result<Table> {
         }
     }
     if reader.footer.is_none() && ends_in_totals(&table) {
-        let problem =
-            "this looks like a row of totals; remove it, or set `skip_footer` to 1 or to 0";
-        return Err(error_in_row(layout, table.n_rows() - 1, None, problem.into()));
+        let problem = format!("this {TOTALS} (to 0 to keep it)");
+        return Err(error_in_row(layout, table.n_rows() - 1, None, problem));
     }
     Ok(table)
 }
@@ -235,8 +236,10 @@ fn read_as(
     if let Some(&level) = strays.first() {
         let rare = stray_rows <= (good_rows / 50).max(1) && good_levels >= 2;
         let few_words = strays.len() <= 3 && good_levels >= 20 && stray_rows < good_rows;
-        let problem =
-            format!("stands among {kind}; correct it, list it under `missing`, {as_text}");
+        let problem = match is_total(&text.levels[level]) {
+            true => TOTALS.into(),
+            false => format!("stands among {kind}; correct it, list it under `missing`, {as_text}"),
+        };
         return if given || rare || few_words { Err(Fault { level, problem }) } else { Ok(None) };
     } else if good_rows == 0 && !given && !text.levels.iter().all(|cell| reader.is_missing(cell)) {
         return Ok(None);
@@ -363,9 +366,13 @@ fn ends_in_totals(table: &Table) -> bool {
     let first =
         table.columns().map(|(_, column)| column).find(|column| column.get(last) != Value::Missing);
     let Some(Column::Text(text)) = first else { return false };
-    let word = text.get(last).unwrap_or_default().trim_end_matches(':');
-    ["total", "totals", "grand total", "sum"].iter().any(|total| total.eq_ignore_ascii_case(word))
-        && !text.codes[..last].contains(&text.codes[last])
+    text.get(last).is_some_and(is_total) && !text.codes[..last].contains(&text.codes[last])
+}
+
+fn is_total(cell: &str) -> bool {
+    ["total", "totals", "grand total", "sum"]
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(cell.trim_end_matches(':')))
 }
 
 fn shortened(cell: &str) -> String {
@@ -375,6 +382,9 @@ fn shortened(cell: &str) -> String {
 
 fn error_in_row(layout: &Layout<'_>, row: usize, col: Option<usize>, problem: String) -> Error {
     let mut records = Records::new(layout.text, layout.start, layout.dialect);
-    (0..=row).for_each(|_| _ = records.advance(layout.text.len()));
+    for _ in 0..=row {
+        records.release();
+        let _ = records.advance(layout.text.len());
+    }
     records.error(col.map(|col| layout.names[col].as_str()), problem)
 }

@@ -1,6 +1,6 @@
 //! Dates and times in their usual spellings.
 
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 
 /// Which comes first in a date such as `01/02/2024`.
@@ -11,6 +11,8 @@ pub enum DateOrder {
     /// 2 January.
     MonthFirst,
 }
+
+const EPOCH: Date = Date::constant(1970, 1, 1);
 
 const NAMED_MONTHS: [&str; 14] = [
     "%d %B %Y",
@@ -34,13 +36,18 @@ pub(crate) fn date(text: &str) -> [Option<f64>; 2] {
     if !(6..=48).contains(&text.len()) {
         return [None; 2];
     }
+    // The commonest spellings have a quicker parser, which would drop an offset if there were one.
+    if let [_, _, _, _, b'-', _, _, b'-', _, _]
+    | [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', _, _, b':', _, _] = text.as_bytes()
+        && let Ok(moment) = text.parse::<DateTime>()
+    {
+        return [Some(moment.duration_since(EPOCH.into()).as_secs_f64()); 2];
+    }
     let with = |pattern: &str| {
         let (parts, used) = BrokenDownTime::parse_prefix(pattern, text).ok()?;
         // `%Y` would take 24 for the year 24.
         let day = parts.to_date().ok().filter(|day| day.year() >= 1000)?;
-        Some(
-            day.duration_since(Date::constant(1970, 1, 1)).as_secs_f64() + time(text.get(used..)?)?,
-        )
+        Some(day.duration_since(EPOCH).as_secs_f64() + time(text.get(used..)?)?)
     };
     let Some((sizes, separator)) = numeric_shape(text) else {
         let named = text.bytes().filter(u8::is_ascii_digit).count() >= 3

@@ -8,7 +8,7 @@ pub(crate) use dates::date;
 pub use numbers::DecimalMark;
 pub(crate) use numbers::plain_number;
 #[cfg(feature = "csv")]
-pub(crate) use numbers::{Unit, written_number};
+pub(crate) use numbers::{Unit, short_integer, written_number};
 
 /// Whether the cell stands for a missing value in a column of any type.
 pub(crate) fn is_missing(text: &str) -> bool {

@@ -37,6 +37,15 @@ pub(crate) fn plain_number(cell: &[u8], mark: DecimalMark) -> Option<Plain> {
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     let negative = *cell.first()? == b'-';
     let body = &cell[usize::from(negative)..];
+    // A float printed in full needs no look at its single digits.
+    if let [b'1'..=b'9', ..] | [b'0', b'.', ..] = body
+        && body.len() > EXACT_DIGITS + 1
+        && mark == DecimalMark::Point
+        && body[..EXACT_DIGITS].contains(&b'.')
+    {
+        let value = fast_float2::parse(cell).ok().filter(|value: &f64| value.is_finite())?;
+        return Some(Plain { value, marked: true, proves_mark: true });
+    }
     let (mut mantissa, mut mark_at, mut exponent) = (0_u64, None, false);
     for (at, &byte) in body.iter().enumerate() {
         if byte.is_ascii_digit() {
@@ -69,6 +78,27 @@ pub(crate) fn plain_number(cell: &[u8], mark: DecimalMark) -> Option<Plain> {
         marked,
         proves_mark: marked && !grouped,
     })
+}
+
+/// [`plain_number`] for a whole number of under eight bytes, given as a little-endian word and its
+/// length. It has no branch on the length, which varies too much to predict.
+#[cfg(feature = "csv")]
+#[inline]
+pub(crate) fn short_integer((word, len): (u64, usize)) -> Option<f64> {
+    const ONES: u64 = u64::MAX / 255;
+    let negative = u64::from(word as u8 == b'-');
+    let (word, len) = (word >> (8 * negative), len - negative as usize);
+    // The shift drops the padding, and leaves zeros in front.
+    let digits = (word ^ (ONES * u64::from(b'0'))).wrapping_shl(64 - 8 * len as u32);
+    let stray = (digits | digits.wrapping_add(ONES * 6)) & (ONES * 0xf0) != 0;
+    if stray | (len == 0) | ((word as u8 == b'0') & (len > 1)) {
+        return None;
+    }
+    // Neighbours merge into numbers of two, four and eight digits.
+    let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let size = f64::from(fours as u32 * 10_000 + (fours >> 32) as u32);
+    Some(f64::from_bits(size.to_bits() | negative << 63))
 }
 
 fn long_number(body: &[u8], mark_at: Option<usize>, inexact: bool) -> Option<f64> {

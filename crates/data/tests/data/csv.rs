@@ -40,6 +40,11 @@ fn files_as_people_save_them_give_the_same_table() -> Result<()> {
         CLEAN.replace(',', " , ").into(),
         CLEAN.replace('\n', ",\n").into(),
         CLEAN.replace('\n', "\n\n,,,\n").into(),
+        CLEAN
+            .replace(',', ", ")
+            .replace("1234.5", "\"1,234.5\" ")
+            .replace("Oslo", " \"Oslo\"")
+            .into(),
         CLEAN.trim_end().into(),
         CLEAN.replace(",,", ",NA,").into(),
         CLEAN.replace(",,", ",?,").into(),
@@ -91,6 +96,9 @@ fn headers_are_told_from_data() -> Result<()> {
         ("x,x,y\n1,2,3\n", &["x", "x_2", "y"], 1),
         ("full name\nAda Byron\nBo Li\n", &["full name"], 2),
         ("a,b\n", &["a", "b"], 0),
+        ("id;price, net\n1;2,5\n2;3,5\n", &["id", "price, net"], 2),
+        ("id,tags\n1,a;b\n2,c;d\n", &["id", "tags"], 2),
+        ("Sales, by month\n\nmonth,sum\n1,2.5\n", &["month", "sum"], 1),
     ] {
         let table = Table::parse_csv(text)?;
         assert_eq!(
@@ -227,7 +235,7 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn numbers_survive_writing_and_reading(values in prop::collection::vec(prop_oneof![any::<f64>(), -1e6..1e6, Just(f64::NAN)], 1..20)) {
+    fn numbers_survive_writing_and_reading(values in prop::collection::vec(prop_oneof![any::<f64>(), -1e6..1e6, (-99_999_999..99_999_999, 0..8_u32).prop_map(|(n, cut)| f64::from(n / 10_i32.pow(cut))), Just(f64::NAN)], 1..20)) {
         let table = Table::new().with("x", values.clone())?.with("y", values.iter().map(|v| (v * 100.0).round() / 100.0).collect::<Vec<_>>())?;
         prop_assert_eq!(Table::parse_csv(written(&table))?, table);
     }
