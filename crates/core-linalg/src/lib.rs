@@ -27,6 +27,7 @@ mod pack;
 pub mod parallel;
 mod real;
 mod skinny;
+pub mod tiles;
 
 pub use columns::{Moments, column_moments, column_ranges, map_columns};
 #[cfg(feature = "dense")]

@@ -23,12 +23,16 @@ pub use wellfit_core::*;
 pub use wellfit_core_linalg as linalg;
 #[cfg(feature = "data")]
 pub use wellfit_data as data;
+#[cfg(feature = "kernels-svm")]
+pub use wellfit_kernels_svm as kernels_svm;
 #[cfg(feature = "linear-models")]
 pub use wellfit_linear_models as linear_models;
 #[cfg(feature = "metrics")]
 pub use wellfit_metrics as metrics;
 #[cfg(feature = "model-selection")]
 pub use wellfit_model_selection as model_selection;
+#[cfg(feature = "neighbors")]
+pub use wellfit_neighbors as neighbors;
 #[cfg(feature = "optim")]
 pub use wellfit_optim as optim;
 #[cfg(feature = "persist")]
@@ -37,6 +41,8 @@ pub use wellfit_persist as persist;
 pub use wellfit_preprocessing as preprocessing;
 #[cfg(feature = "study")]
 pub use wellfit_study as study;
+#[cfg(feature = "trees")]
+pub use wellfit_trees as trees;
 
 #[cfg(all(feature = "linear-models", feature = "preprocessing"))]
 mod polynomial;

@@ -1,0 +1,1 @@
+//! Tiles of products and distances between two sets of rows.

@@ -1,0 +1,3 @@
+//! Kernels and support vector machines for wellfit.
+
+pub mod linear;
