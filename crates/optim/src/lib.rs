@@ -26,5 +26,5 @@ mod objective;
 
 pub use calibration::SigmoidCalibration;
 pub use descent::{Lbfgs, Minimum, Newton, Stopping};
-pub use loss::{LogisticLoss, Loss, SoftmaxLoss, SquaredLoss};
+pub use loss::*;
 pub use objective::{Curvature, Objective, Update};
