@@ -204,7 +204,7 @@ impl Expansion {
         self.values_of(kernel, &Source::new(&x.features_like(&self.inputs)?)?)
     }
 
-    fn values_of(&self, kernel: KernelRef<'_>, x: &Source<'_>) -> Result<DMatrix<f64>> {
+    pub(crate) fn values_of(&self, kernel: KernelRef<'_>, x: &Source<'_>) -> Result<DMatrix<f64>> {
         let (n, evaluator) = (x.n_rows(), Evaluator { space: &self.space, kernel });
         Limits::default().check_matrix::<f64>("the outputs", n, self.n_outputs())?;
         let mut values = vec![0.0; n * self.n_outputs()];

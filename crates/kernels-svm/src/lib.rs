@@ -20,6 +20,7 @@ mod fourier;
 mod kernel;
 pub mod linear;
 mod machine;
+mod map;
 mod nystroem;
 mod one_class;
 mod ridge;
@@ -31,6 +32,7 @@ mod training;
 
 pub use fourier::{FourierFeatures, FourierFeaturesModel};
 pub use kernel::{Amount, AsKernel, Kernel, KernelFunction, kernel_matrix, kernel_product};
+pub use map::{KernelMap, KernelOperator};
 pub use nystroem::{Nystroem, NystroemModel};
 pub use one_class::{OneClassSvm, OneClassSvmModel};
 pub use ridge::{KernelRidge, KernelRidgeModel};

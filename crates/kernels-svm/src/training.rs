@@ -10,7 +10,7 @@ pub(crate) struct Training<'a> {
     pub(crate) source: Source<'a>,
     pub(crate) schema: Schema,
     pub(crate) space: Space,
-    kernel: KernelRef<'a>,
+    pub(crate) kernel: KernelRef<'a>,
     /// The rows of positive weight.
     pub(crate) rows: Vec<u32>,
     weights: Option<&'a [f64]>,

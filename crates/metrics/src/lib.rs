@@ -14,6 +14,7 @@
 //! ```
 
 mod classes;
+mod clusters;
 mod metric;
 mod probabilities;
 mod ranking;
@@ -23,6 +24,7 @@ pub use classes::{
     Average, ConfusionMatrix, accuracy, balanced_accuracy, confusion_matrix, error_rate, f_score,
     f1, mcc, precision, recall,
 };
+pub use clusters::{adjusted_rand_index, normalized_mutual_information, silhouette, silhouettes};
 pub use metric::{CustomMetric, Metric};
 pub use probabilities::{brier, log_loss, roc_auc_one_vs_rest};
 pub use ranking::{PrCurve, RocCurve, average_precision, pr_curve, roc_auc, roc_curve};

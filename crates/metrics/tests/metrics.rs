@@ -140,3 +140,34 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn cluster_scores_match_scikit_learn_and_count_weights_as_rows() -> Result<()> {
+    let r = Reference::parse(include_str!("clusters.json"));
+    let (x, labels, found) = (r.matrix("x").add_scalar(1e6), r.labels("labels"), r.labels("found"));
+    r.assert("silhouettes", &silhouettes(&x, &found, None)?, 1e-9);
+    let scores = |rows: &[usize], w: Option<&[f64]>| -> Result<[f64; 3]> {
+        let [a, b] =
+            [&labels, &found].map(|all| rows.iter().map(|&row| all[row]).collect::<Vec<_>>());
+        Ok([
+            adjusted_rand_index(&a, &b, w)?,
+            normalized_mutual_information(&a, &b, w)?,
+            silhouette(&x.select_rows(rows), &b, w)?,
+        ])
+    };
+    let (all, weights): (Vec<usize>, Vec<f64>) =
+        (0..60).map(|row| (row, (row % 30) as f64)).unzip();
+    let copies: Vec<usize> = (0..60).flat_map(|row| std::iter::repeat_n(row, row % 30)).collect();
+    r.assert("agreement", &scores(&all, None)?[..2], 1e-12);
+    assert_close(&scores(&all, Some(&weights))?, &scores(&copies, None)?, 1e-10);
+    assert_eq!(
+        (
+            adjusted_rand_index(&[0, 0], &["a", "a"], None)?,
+            normalized_mutual_information(&[0, 0], &[1, 1], None)?
+        ),
+        (1.0, 1.0)
+    );
+    assert_refused(silhouette(&x, &[0; 60], None), "two clusters");
+    assert_refused(scores(&all, Some(&[0.5; 60])), "whole");
+    Ok(())
+}

@@ -19,6 +19,7 @@
 
 mod calibration;
 mod descent;
+mod gains;
 mod history;
 mod line_search;
 mod loss;
@@ -26,5 +27,6 @@ mod objective;
 
 pub use calibration::SigmoidCalibration;
 pub use descent::{Lbfgs, Minimum, Newton, Stopping};
+pub use gains::AdaptiveGains;
 pub use loss::*;
 pub use objective::{Curvature, Objective, Update};

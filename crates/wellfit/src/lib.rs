@@ -18,11 +18,15 @@
 //! The traits and data types are at the root. Each module is a crate behind the Cargo feature of
 //! its name, and the default features turn them all on.
 
+#[cfg(feature = "cluster")]
+pub use wellfit_cluster as cluster;
 pub use wellfit_core::*;
 #[cfg(feature = "linalg")]
 pub use wellfit_core_linalg as linalg;
 #[cfg(feature = "data")]
 pub use wellfit_data as data;
+#[cfg(feature = "decomposition")]
+pub use wellfit_decomposition as decomposition;
 #[cfg(feature = "kernels-svm")]
 pub use wellfit_kernels_svm as kernels_svm;
 #[cfg(feature = "linear-models")]
@@ -37,6 +41,8 @@ pub use wellfit_neighbors as neighbors;
 pub use wellfit_optim as optim;
 #[cfg(feature = "persist")]
 pub use wellfit_persist as persist;
+#[cfg(feature = "plot")]
+pub use wellfit_plot as plot;
 #[cfg(feature = "preprocessing")]
 pub use wellfit_preprocessing as preprocessing;
 #[cfg(feature = "study")]

@@ -1,5 +1,7 @@
 //! The names that most programs need.
 
+#[cfg(feature = "cluster")]
+pub use wellfit_cluster::{Agglomerative, Dbscan, GaussianMixture, KMeans, MiniBatchKMeans};
 pub use wellfit_core::nalgebra::{self, DMatrix, DVector, dmatrix, dvector};
 pub use wellfit_core::{
     ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitTransform, FitUnsupervised,
@@ -12,6 +14,10 @@ pub use wellfit_data::datasets;
 pub use wellfit_data::{Column, ColumnType, Record, Table, Value};
 #[cfg(feature = "csv")]
 pub use wellfit_data::{CsvReader, CsvWriter};
+#[cfg(feature = "decomposition")]
+pub use wellfit_decomposition::{
+    FisherProjection, KernelPca, LinearDiscriminant, Pca, TruncatedSvd, Tsne,
+};
 #[cfg(feature = "linear-models")]
 pub use wellfit_linear_models::{
     LinearModel, LinearRegression, LogisticModel, LogisticRegression, Ridge, RidgeCv,

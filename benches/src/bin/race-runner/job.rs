@@ -15,6 +15,10 @@ pub enum Want {
     Proba,
     Coef,
     Summary,
+    Centers,
+    Embedding,
+    LogDensity,
+    Transform,
 }
 
 #[derive(Deserialize)]

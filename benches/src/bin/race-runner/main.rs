@@ -5,6 +5,7 @@ mod linear;
 mod rounds;
 mod svm;
 mod trees;
+mod unsupervised;
 mod workflow;
 
 use std::process::ExitCode;
@@ -18,7 +19,7 @@ use job::{Inputs, Job};
 /// Runs the job's model, if some family has it.
 fn run_model<F: Float>(job: &Job) -> Result<()> {
     let inputs = Inputs::<F>::read(job)?;
-    let families = [linear::run, svm::run, trees::run, workflow::run];
+    let families = [linear::run, svm::run, trees::run, unsupervised::run, workflow::run];
     let found = families.iter().find_map(|run| run(job, &inputs).transpose());
     found.unwrap_or_else(|| Err(Error::Data(format!("wellfit has no model {:?}", job.model))))
 }
