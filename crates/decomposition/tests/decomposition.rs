@@ -44,7 +44,11 @@ fn keeps_the_contract() {
     suite.transformer(&Pca::new().components(1));
     suite.transformer(&Pca::new().variance(0.7).standardize(true).whiten(true));
     suite.transformer(&IncrementalPca(Pca::new().components(1)));
-    suite.clone().exempt(Check::Offsets, "it does not centre").transformer(&TruncatedSvd::new(1));
+    suite
+        .clone()
+        .exempt(Check::Offsets, "it does not centre")
+        .exempt(Check::WeightsMatter, "one column has one direction, whatever the weights")
+        .transformer(&TruncatedSvd::new(1));
     suite.clone().large_rows(600).tolerance(1e-4).transformer(&KernelPca::new(1));
     suite.classifier(&LinearDiscriminant::new());
     suite.classifier(&LinearDiscriminant::new().shrinkage(Shrinkage::LedoitWolf));

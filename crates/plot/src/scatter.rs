@@ -17,7 +17,7 @@ fn colour(class: usize) -> HSLColor {
     HSLColor(
         (0.6 + 0.381_966 * class as f64).fract(),
         0.75,
-        if class % 2 == 0 { 0.38 } else { 0.55 },
+        if class.is_multiple_of(2) { 0.38 } else { 0.55 },
     )
 }
 
