@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use wellfit_core::{AnyFrame, AnyView, Float, Frame, Layout, Result, Schema, View, with_view};
+use wellfit_core::{
+    AnyFrame, AnyMatrix, AnyView, Float, Frame, Layout, Result, Schema, View, with_view,
+};
 
 use crate::pack::anchors;
 use crate::parallel::Chunks;
-use crate::vectorized;
+use crate::{sparse, vectorized};
 
 /// The weighted mean and spread of the values of one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -33,7 +35,14 @@ impl Moments {
 }
 
 /// The moments of each column, in one pass on ordinary data.
-pub fn column_moments(x: AnyView<'_>, weights: Option<&[f64]>) -> Vec<Moments> {
+pub fn column_moments<'a>(x: impl Into<AnyMatrix<'a>>, weights: Option<&[f64]>) -> Vec<Moments> {
+    match x.into() {
+        AnyMatrix::Dense(x) => dense_moments(x, weights),
+        x => sparse::moments(x, weights),
+    }
+}
+
+fn dense_moments(x: AnyView<'_>, weights: Option<&[f64]>) -> Vec<Moments> {
     let around = |shift: &[f64]| -> (Vec<Moments>, bool) {
         let update = |[total, first, second]: State, value: f64, weight: f64, shift: f64| {
             let present = !value.is_nan() & (weight > 0.0);
@@ -63,7 +72,14 @@ pub fn column_moments(x: AnyView<'_>, weights: Option<&[f64]>) -> Vec<Moments> {
 
 /// The least and greatest value of each column, among rows of positive weight.
 /// A column without values gets `(∞, −∞)`.
-pub fn column_ranges(x: AnyView<'_>, weights: Option<&[f64]>) -> Vec<(f64, f64)> {
+pub fn column_ranges<'a>(x: impl Into<AnyMatrix<'a>>, weights: Option<&[f64]>) -> Vec<(f64, f64)> {
+    match x.into() {
+        AnyMatrix::Dense(x) => dense_ranges(x, weights),
+        x => sparse::ranges(x, weights),
+    }
+}
+
+fn dense_ranges(x: AnyView<'_>, weights: Option<&[f64]>) -> Vec<(f64, f64)> {
     let merge = |a: State, b: State| {
         [if b[0] < a[0] { b[0] } else { a[0] }, if b[1] > a[1] { b[1] } else { a[1] }, 0.0]
     };

@@ -1,20 +1,26 @@
 //! Passes over the rows of a linear model: scores, and scores fused with a gradient.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
-use wellfit_core::{AnyView, Layout, View};
+use wellfit_core::{AnyMatrix, AnyView, Layout, View};
 
-use crate::Real;
 use crate::pack::{Block, Pick, anchors, block_layout};
 use crate::parallel::{Chunks, blocks};
+use crate::{Lines, Real, sparse};
 
 /// The features of a linear model, seen as `[x − shift | 1]` without ever being copied whole.
 ///
 /// The shift is a typical row, so that columns far from 0 lose no precision. A model's parameters
 /// are one run for each output: a weight for each column, then the score of the shift itself.
+///
+/// Of sparse features it keeps a compact copy, and shifts only columns that have hardly any zeros.
 #[derive(Clone, Debug)]
 pub struct Design<'a> {
-    pub(crate) x: AnyView<'a>,
+    pub(crate) x: AnyMatrix<'a>,
+    /// The shifted rows, if the features are sparse.
+    pub(crate) packed: Option<Arc<Lines<f64>>>,
     pub(crate) shift: Vec<f64>,
     /// Whether subtracting the shift after each product is accurate enough.
     near_origin: bool,
@@ -23,24 +29,63 @@ pub struct Design<'a> {
 
 impl<'a> Design<'a> {
     /// The features, shifted if `shifted`. Rows of weight 0 have no say in the shift.
-    pub fn new(x: AnyView<'a>, weights: Option<&[f64]>, shifted: bool) -> Self {
+    pub fn new(x: impl Into<AnyMatrix<'a>>, weights: Option<&[f64]>, shifted: bool) -> Self {
+        match x.into() {
+            AnyMatrix::Dense(x) => Self::dense(x, weights, shifted),
+            x if shifted => Self::with_shift(x, sparse::shift(x, weights)),
+            x => Self::with_shift(x, vec![0.0; x.n_cols()]),
+        }
+    }
+
+    fn dense(x: AnyView<'a>, weights: Option<&[f64]>, shifted: bool) -> Self {
         let anchors = anchors(x, weights);
         let shift = anchors.iter().map(|a| if shifted { a.median } else { 0.0 }).collect();
         let near_origin = !shifted || anchors.iter().all(|a| a.median.abs() <= 4.0 * a.spread);
         let ordinary = |size: f64| size == 0.0 || (1e-9..1e9).contains(&size);
         let single =
             anchors.iter().all(|a| ordinary(a.spread) && (shifted || a.median.abs() < 1e9));
-        Self { x, shift, near_origin, single }
+        Self { x: x.into(), packed: None, shift, near_origin, single }
     }
 
     /// The features under a shift chosen elsewhere.
-    pub fn with_shift(x: AnyView<'a>, shift: Vec<f64>) -> Self {
-        Self { x, near_origin: shift.iter().all(|&s| s == 0.0), shift, single: false }
+    pub fn with_shift(x: impl Into<AnyMatrix<'a>>, shift: Vec<f64>) -> Self {
+        let x = x.into();
+        let packed = x.is_sparse().then(|| Arc::new(Lines::rows(x, &shift)));
+        Self { x, packed, near_origin: shift.iter().all(|&s| s == 0.0), shift, single: false }
     }
 
     /// The features as they were given.
+    ///
+    /// # Panics
+    /// If they are sparse; [`matrix`](Self::matrix) gives either kind.
     pub fn x(&self) -> AnyView<'a> {
+        let AnyMatrix::Dense(x) = self.x else { panic!("the features are sparse") };
+        x
+    }
+
+    /// The features as they were given, dense or sparse.
+    pub fn matrix(&self) -> AnyMatrix<'a> {
         self.x
+    }
+
+    /// The shifted rows, without the 1. Dense ones are copied.
+    pub fn rows(&self) -> Cow<'_, Lines<f64>> {
+        let copy = || Cow::Owned(Lines::rows(self.x, &self.shift));
+        self.packed.as_deref().map_or_else(copy, Cow::Borrowed)
+    }
+
+    /// Whether a square matrix with a row for each column is no burden beside the data itself.
+    pub fn affords_gram(&self) -> bool {
+        affords(self.x, self.shift.len().saturating_pow(2))
+    }
+
+    /// The sum of the rows, each with its 1 and multiplied by its entry of `factors`.
+    pub fn combine(&self, factors: &[f64]) -> Vec<f64> {
+        let respond = |rows: Range<usize>, scores: &mut [f64]| {
+            scores.copy_from_slice(&factors[rows]);
+            0.0
+        };
+        self.gradient(&vec![0.0; self.shift.len() + 1], &respond).1
     }
 
     /// The row that is subtracted from every other.
@@ -61,6 +106,9 @@ impl<'a> Design<'a> {
 
     /// The scores of all rows, one run for each output, computed in `T`.
     pub fn scores<T: Real>(&self, parameters: &[f64]) -> Vec<T> {
+        if let Some(lines) = &self.packed {
+            return sparse::scores(self.x, parameters, |row, run| lines.line(row).dot(run));
+        }
         let pass = Pass::<T>::new(self, parameters);
         let mut out = vec![T::of(0.0); self.x.n_rows() * pass.levels.len()];
         pass.chunks().fill_columns(&mut out, |rows, columns| {
@@ -84,6 +132,9 @@ impl<'a> Design<'a> {
         parameters: &[f64],
         respond: &(dyn Fn(Range<usize>, &mut [T]) -> f64 + Sync),
     ) -> (f64, Vec<f64>) {
+        if let Some(lines) = &self.packed {
+            return sparse::gradient(lines, self.shift.len(), parameters, respond);
+        }
         let (pass, p) = (Pass::<T>::new(self, parameters), self.shift.len());
         let mut sums = pass.chunks().sum(|rows| {
             let mut sums = vec![0.0; parameters.len() + 1];
@@ -117,18 +168,49 @@ impl<'a> Design<'a> {
         work: usize,
         visit: &(dyn Fn(Range<usize>, View<'_, f64>, &mut [f64]) + Sync),
     ) -> Vec<f64> {
-        const ROWS: usize = 256;
         Chunks::new(self.x.n_rows(), work).sum(|rows| {
             let mut sums = vec![0.0; len];
-            let mut block =
-                Block::new(ROWS.min(rows.len()), self.shift.len(), block_layout(self.x));
-            for rows in blocks(rows, ROWS) {
-                block.fill(0, self.x, &Pick::Run(rows.clone()), &self.shift, &[1.0; ROWS]);
-                visit(rows, block.view(), &mut sums);
-            }
+            each_shifted(self.x, &self.shift, rows, |rows, block| visit(rows, block, &mut sums));
             sums
         })
     }
+
+    /// A number for each row of `x − shift`, which `visit` writes for one dense block at a time.
+    pub fn map_blocks(
+        x: AnyMatrix<'_>,
+        shift: &[f64],
+        work: usize,
+        visit: &(dyn Fn(View<'_, f64>, &mut [f64]) + Sync),
+    ) -> Vec<f64> {
+        let mut out = vec![0.0; x.n_rows()];
+        Chunks::new(x.n_rows(), work).fill_rows(&mut out, |chunk, out| {
+            let first = chunk.start;
+            each_shifted(x, shift, chunk, |rows, block| {
+                visit(block, &mut out[rows.start - first..rows.end - first])
+            });
+            true
+        });
+        out
+    }
+}
+
+fn each_shifted(
+    x: AnyMatrix<'_>,
+    shift: &[f64],
+    rows: Range<usize>,
+    mut visit: impl FnMut(Range<usize>, View<'_, f64>),
+) {
+    const ROWS: usize = 256;
+    let mut block = Block::new(ROWS.min(rows.len()), shift.len(), block_layout(x));
+    for rows in blocks(rows, ROWS) {
+        block.fill(0, x, &Pick::Run(rows.clone()), shift, &[1.0; ROWS]);
+        visit(rows, block.view());
+    }
+}
+
+/// Whether this many more numbers would stay in proportion to the data.
+pub(crate) fn affords(x: AnyMatrix<'_>, numbers: usize) -> bool {
+    numbers <= (2 * x.n_stored()).max(1 << 18)
 }
 
 /// One set of parameters, laid out for a pass in `T`.
@@ -146,7 +228,7 @@ impl<'a, T: Real> Pass<'a, T> {
     fn new(design: &'a Design<'a>, parameters: &[f64]) -> Self {
         let (p, layout) = (design.shift.len(), block_layout(design.x));
         let adjacent = |x: &View<'_, T>| x.lines(layout).strides().1 == 1;
-        let direct = T::downcast(design.x).filter(|x| design.near_origin && adjacent(x));
+        let direct = T::downcast(design.x()).filter(|x| design.near_origin && adjacent(x));
         let outputs = parameters.chunks_exact(p + 1);
         let level = |run: &[f64]| if direct.is_some() { design.intercept(run) } else { run[p] };
         // A block stays in the second-level cache, unless that would leave its columns too
@@ -200,8 +282,19 @@ impl<'a, T: Real> Pass<'a, T> {
 /// `x · weights + intercept` in `f64`, one run for each output.
 ///
 /// `parameters` holds each output's weights, followed by its intercept.
-pub fn linear_scores(x: AnyView<'_>, parameters: &[f64]) -> Vec<f64> {
-    Design::with_shift(x, vec![0.0; x.n_cols()]).scores(parameters)
+pub fn linear_scores<'a>(x: impl Into<AnyMatrix<'a>>, parameters: &[f64]) -> Vec<f64> {
+    unshifted_scores(x.into(), parameters)
+}
+
+fn unshifted_scores(x: AnyMatrix<'_>, parameters: &[f64]) -> Vec<f64> {
+    if !x.is_sparse() {
+        return Design::with_shift(x, vec![0.0; x.n_cols()]).scores(parameters);
+    }
+    sparse::scores(x, parameters, |row, weights| {
+        let mut sum = 0.0;
+        x.each_in_row(row, |col, value| sum += value * weights[col]);
+        sum
+    })
 }
 
 /// One row's score for one output, whose weights are followed by its intercept.

@@ -22,11 +22,13 @@ mod dense;
 mod design;
 #[cfg(feature = "dense")]
 mod least_squares;
+mod lines;
 mod math;
 mod pack;
 pub mod parallel;
 mod real;
 mod skinny;
+mod sparse;
 pub mod tiles;
 
 pub use columns::{Moments, column_moments, column_ranges, map_columns};
@@ -34,5 +36,7 @@ pub use columns::{Moments, column_moments, column_ranges, map_columns};
 pub use dense::{Cholesky, Dense, Eigen, Gram, Svd, covariance, product};
 pub use design::{Design, linear_row, linear_scores};
 #[cfg(feature = "dense")]
-pub use least_squares::{Accuracy, LeastSquares, Problem, Solution};
+pub use least_squares::{Accuracy, LeastSquares, MatrixProblem, Problem, Solution};
+pub use lines::{Line, Lines};
 pub use real::{Real, vectorized};
+pub use sparse::nonzero_weights;

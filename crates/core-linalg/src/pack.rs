@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wellfit_core::{AnyView, Float, Layout, View, with_view};
+use wellfit_core::{AnyMatrix, AnyView, Float, Layout, View, with_view};
 
 use crate::vectorized;
 
@@ -69,20 +69,34 @@ impl<T: Float> Block<T> {
     pub(crate) fn fill(
         &mut self,
         first: usize,
-        x: AnyView<'_>,
+        x: AnyMatrix<'_>,
         pick: &Pick<'_>,
         shift: &[f64],
         scale: &[f64],
     ) {
         self.rows = pick.len();
-        with_view!(x, x => vectorized(#[inline(always)] || self.fill_from(first, x, pick, shift, scale)));
+        if let AnyMatrix::Dense(x) = x {
+            return with_view!(x, x => vectorized(#[inline(always)] || self.fill_from(first, x, pick, shift, scale)));
+        }
+        let (down, across) = self.steps();
+        for (i, scale) in scale[..pick.len()].iter().enumerate() {
+            let cells = &mut self.storage[self.start + i * down + first * across..];
+            let mut set =
+                |col: usize, value: f64| cells[col * across] = T::of((value - shift[col]) * scale);
+            (0..shift.len()).for_each(|col| set(col, 0.0));
+            x.each_in_row(pick.get(i), set);
+        }
+    }
+
+    /// The steps to the next row and to the next column.
+    fn steps(&self) -> (usize, usize) {
+        if self.layout == Layout::RowMajor { (self.stride, 1) } else { (1, self.stride) }
     }
 
     /// Fills one column with `values`.
     #[cfg(feature = "dense")]
     pub(crate) fn fill_column(&mut self, col: usize, values: &[f64]) {
-        let (step, across) =
-            if self.layout == Layout::RowMajor { (self.stride, 1) } else { (1, self.stride) };
+        let (step, across) = self.steps();
         let cells = self.storage[self.start + col * across..].iter_mut().step_by(step);
         cells.zip(values).for_each(|(cell, &value)| *cell = T::of(value));
     }
@@ -142,8 +156,12 @@ impl<T: Float> Block<T> {
 }
 
 /// The layout of the blocks of `x`. Rows too short to fill vectors are turned into columns.
-pub(crate) fn block_layout(x: AnyView<'_>) -> Layout {
-    if x.n_cols() < 24 { Layout::ColumnMajor } else { with_view!(x, x => x.layout()) }
+pub(crate) fn block_layout(x: AnyMatrix<'_>) -> Layout {
+    match x {
+        _ if x.n_cols() < 24 => Layout::ColumnMajor,
+        AnyMatrix::Dense(x) => with_view!(x, x => x.layout()),
+        AnyMatrix::Sparse(_) => Layout::RowMajor,
+    }
 }
 
 /// A typical value of a column, and how far its values stray from that.

@@ -42,6 +42,9 @@ pub trait Real: Float {
     /// The dot product of two slices of one length.
     fn dot(a: &[Self], b: &[Self]) -> Self;
 
+    /// Adds `factor` times `from` to `to`, which is as long.
+    fn add_scaled(to: &mut [Self], factor: Self, from: &[Self]);
+
     /// Sets run `k` of `out` to `x` times run `k` of `vectors`. It is built for few vectors, and
     /// runs on one thread.
     ///
@@ -75,6 +78,13 @@ macro_rules! impl_real {
 
             fn dot(a: &[Self], b: &[Self]) -> Self {
                 dispatch!(Level::new(), simd => skinny::dot(simd, a, b))
+            }
+
+            fn add_scaled(to: &mut [Self], factor: Self, from: &[Self]) {
+                vectorized(
+                    #[inline(always)]
+                    || to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from),
+                );
             }
 
             fn multiply(x: View<'_, Self>, vectors: &[Self], out: &mut [Self]) {

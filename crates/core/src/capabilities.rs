@@ -50,6 +50,12 @@ pub trait DecisionFunction<X: ?Sized> {
     fn decision_function(&self, x: &X) -> Result<DMatrix<f64>>;
 }
 
+/// A model that can say how much it relies on each column. Feature selection ranks by this.
+pub trait FeatureWeights {
+    /// A number of at least 0 for each column that the model was fitted on.
+    fn feature_weights(&self) -> Vec<f64>;
+}
+
 /// Learning batch by batch. The first batch goes to [`Fit::fit`].
 pub trait PartialFit<X: ?Sized, Y: ?Sized>: Fit<X, Y> {
     /// Updates `model` with more rows. After an error the model is as it was.

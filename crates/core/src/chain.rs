@@ -49,6 +49,7 @@ impl<A, B: Estimator> Chain<A, B> {
         A: FitTransform<X, Y>,
     {
         data.context.native_consumer = B::NATIVE_INPUT;
+        data.context.sparse_consumer = self.next.takes_sparse(data.context.sparse_consumer);
         let (model, train) = self.first.fit_transform_dataset(data)?;
         let held = data.validation.map(|held| model.transform(held.x)).transpose()?;
         Ok(Prefix { model, train, held })
@@ -58,6 +59,10 @@ impl<A, B: Estimator> Chain<A, B> {
 impl<A: Estimator, B: Estimator> Estimator for Chain<A, B> {
     type Task = B::Task;
     const NATIVE_INPUT: bool = A::NATIVE_INPUT;
+
+    fn takes_sparse(&self, later: bool) -> bool {
+        self.first.takes_sparse(self.next.takes_sparse(later))
+    }
 }
 
 impl<X: ?Sized, Y: ?Sized, A, B> Fit<X, Y> for Chain<A, B>
@@ -116,7 +121,9 @@ where
         candidates: &[Candidate<'_, Self>],
         trial: &Trial<'_, X, Target<B>>,
     ) -> Result<()> {
-        let groups = group_candidates(candidates, |a, b| a.first == b.first);
+        let sparse = |chain: &Self| chain.next.takes_sparse(trial.train.context.sparse_consumer);
+        let groups =
+            group_candidates(candidates, |a, b| a.first == b.first && sparse(a) == sparse(b));
         trial.sink.run(groups.len(), &|group| {
             let group = &groups[group];
             let prepared = group[0].1.fit_prefix(trial.train).and_then(|prefix| {

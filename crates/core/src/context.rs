@@ -42,6 +42,8 @@ pub enum StopReason {
     BudgetSpent,
     /// No step could lower the objective any further.
     Stalled,
+    /// The objective grew without bound, most likely because the learning rate is too large.
+    Diverged,
 }
 
 /// Sizes past which a request is refused before any work is done.
@@ -131,12 +133,20 @@ pub struct Context<'a> {
     /// Whether the next step of the pipeline takes categories and missing values as they are.
     /// [`Chain`](crate::Chain) sets it, so that an encoder can leave them alone.
     pub native_consumer: bool,
+    /// Whether the rest of the pipeline takes sparse features. [`Chain`](crate::Chain) sets it.
+    pub sparse_consumer: bool,
 }
 
 impl Default for Context<'_> {
     fn default() -> Self {
         let limits = Limits::default();
-        Self { observer: None, limits, collective: &Local, native_consumer: false }
+        Self {
+            observer: None,
+            limits,
+            collective: &Local,
+            native_consumer: false,
+            sparse_consumer: false,
+        }
     }
 }
 

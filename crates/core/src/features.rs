@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use nalgebra::{Dim, Matrix, RawStorage};
-use nalgebra_sparse::CsrMatrix;
+use nalgebra_sparse::{CscMatrix, CsrMatrix};
 
 use crate::frame::{needs_dense, take_dense, take_sparse};
-use crate::{Error, Float, Frame, Result, Schema, View};
+use crate::{AnyMatrix, Error, Float, Frame, Result, Schema, View};
 
 /// Anything made of rows that can be counted and picked: a matrix, a table, a list of texts.
 #[diagnostic::on_unimplemented(
@@ -86,6 +86,18 @@ impl<F: Float> Input<'_, F> {
         if view.n_cols() == 0 { Err(Error::data("the data has no columns")) } else { Ok(view) }
     }
 
+    /// The values, dense or sparse, or an error if they have no columns.
+    pub fn matrix(&self) -> Result<AnyMatrix<'_>> {
+        match self.sparse() {
+            None => Ok(self.dense()?.erase().into()),
+            Some(x) if x.ncols() == 0 => Err(Error::data("the data has no columns")),
+            Some(x) if x.ncols().max(x.nrows()) > i32::MAX as usize => {
+                Err(Error::data("a sparse matrix must have fewer than 2³¹ rows and columns"))
+            }
+            Some(x) => Ok(x.into()),
+        }
+    }
+
     /// The values, if they are sparse.
     pub fn sparse(&self) -> Option<&CsrMatrix<F>> {
         match self {
@@ -156,6 +168,31 @@ impl<F: Float> Features for CsrMatrix<F> {
     }
 }
 
+impl<F: Float> Rows for CscMatrix<F> {
+    type Owned = Frame<F>;
+
+    fn n_rows(&self) -> usize {
+        self.nrows()
+    }
+
+    fn take_rows(&self, rows: &[usize]) -> Frame<F> {
+        CsrMatrix::from(self).take_rows(rows)
+    }
+
+    fn as_owned(&self) -> Cow<'_, Frame<F>> {
+        Cow::Owned(CsrMatrix::from(self).into())
+    }
+}
+
+/// The non-zeros are copied into rows first.
+impl<F: Float> Features for CscMatrix<F> {
+    type Float = F;
+
+    fn features(&self) -> Result<Input<'_, F>> {
+        Ok(Input::Frame(self.as_owned()))
+    }
+}
+
 impl<F: Float> Rows for Frame<F> {
     type Owned = Self;
 
@@ -193,6 +230,18 @@ impl<T: Clone + Send + Sync> Rows for [T] {
 
     fn take_rows(&self, rows: &[usize]) -> Vec<T> {
         rows.iter().map(|&row| self[row].clone()).collect()
+    }
+}
+
+impl<T: Clone + Send + Sync, const N: usize> Rows for [T; N] {
+    type Owned = Vec<T>;
+
+    fn n_rows(&self) -> usize {
+        N
+    }
+
+    fn take_rows(&self, rows: &[usize]) -> Vec<T> {
+        self.as_slice().take_rows(rows)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use nalgebra_sparse::CsrMatrix;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Frame, Scratch, View};
+use crate::{AnySparse, Frame, Scratch, View};
 
 mod sealed {
     pub trait Sealed {}
@@ -29,6 +30,9 @@ pub trait Float:
 
     /// Hides the float type, so that a hot loop is compiled once, in its own crate.
     fn erase(view: View<'_, Self>) -> AnyView<'_>;
+
+    /// As [`erase`](Self::erase), for a sparse matrix.
+    fn erase_sparse(matrix: &CsrMatrix<Self>) -> AnySparse<'_>;
 
     /// Restores the float type of a frame made from an [`AnyView`].
     ///
@@ -122,6 +126,10 @@ macro_rules! impl_float {
 
             fn erase(view: View<'_, Self>) -> AnyView<'_> {
                 AnyView::$variant(view)
+            }
+
+            fn erase_sparse(matrix: &CsrMatrix<Self>) -> AnySparse<'_> {
+                AnySparse::$variant(matrix)
             }
 
             fn restore(frame: AnyFrame) -> Frame<Self> {

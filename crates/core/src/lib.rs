@@ -52,6 +52,7 @@ mod features;
 mod float;
 mod frame;
 mod labels;
+mod matrix;
 pub mod random;
 mod schema;
 pub mod split;
@@ -62,8 +63,8 @@ mod view;
 
 pub use boxed::{Boxed, BoxedClassifier, BoxedRegressor};
 pub use capabilities::{
-    Adjustment, Complexity, DecisionFunction, PartialFit, PredictProba, PredictRow, Probabilities,
-    Saved, Scratch, TransformRow,
+    Adjustment, Complexity, DecisionFunction, FeatureWeights, PartialFit, PredictProba, PredictRow,
+    Probabilities, Saved, Scratch, TransformRow,
 };
 pub use chain::{Chain, ChainModel};
 pub use context::{Collective, Context, Limits, Local, Observer, Progress, StopReason};
@@ -74,6 +75,7 @@ pub use features::{Features, Input, Rows};
 pub use float::{AnyFrame, AnyView, Float};
 pub use frame::{Frame, Layout};
 pub use labels::{ClassWeight, Classes, Label, Labels};
+pub use matrix::{AnyMatrix, AnySparse};
 pub use schema::{Feature, Kind, Schema};
 pub use targets::{RealTargets, TargetShape, Targets, Values};
 pub use task::{

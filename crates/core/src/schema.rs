@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AnyView, Error, Result, check};
+use crate::{AnyMatrix, Error, Result, check};
 
 /// What the numbers of a column stand for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,19 +124,26 @@ impl Schema {
     ///
     /// Kernels let bad values spread into their sums and call this afterwards, so that good data
     /// pays for no checking pass. NaN is blamed only if `missing_allowed` is false.
-    pub fn blame(&self, x: AnyView<'_>, missing_allowed: bool) -> Error {
-        for row in 0..x.n_rows() {
-            for col in 0..x.n_cols() {
-                let value = x.get(row, col);
-                if value.is_infinite() {
-                    return self.error_at(row, col, format_args!("{value} is not a finite number"));
-                } else if value.is_nan() && !missing_allowed {
-                    let problem = "the value is missing (NaN); put an `Imputer` or a \
-                                   `TableEncoder` before this step";
-                    return self.error_at(row, col, problem);
-                }
-            }
-        }
-        Error::data("the values are so large that arithmetic on them overflows; rescale them")
+    pub fn blame<'a>(&self, x: impl Into<AnyMatrix<'a>>, missing_allowed: bool) -> Error {
+        self.first_fault(x.into(), missing_allowed).unwrap_or_else(|| {
+            Error::data("the values are so large that arithmetic on them overflows; rescale them")
+        })
+    }
+
+    /// Checks that no value of `x` is missing or infinite, where no kernel would show it.
+    pub fn check_finite(&self, x: AnyMatrix<'_>) -> Result<()> {
+        self.first_fault(x, false).map_or(Ok(()), Err)
+    }
+
+    fn first_fault(&self, x: AnyMatrix<'_>, missing_allowed: bool) -> Option<Error> {
+        let (row, col, value) =
+            x.find(|value| value.is_infinite() | (value.is_nan() & !missing_allowed))?;
+        Some(if value.is_nan() {
+            let problem = "the value is missing (NaN); put an `Imputer` or a `TableEncoder` \
+                           before this step";
+            self.error_at(row, col, problem)
+        } else {
+            self.error_at(row, col, format_args!("{value} is not a finite number"))
+        })
     }
 }

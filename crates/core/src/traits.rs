@@ -11,6 +11,13 @@ pub trait Estimator: Sized {
     /// Whether it takes categorical columns and missing values as they are.
     const NATIVE_INPUT: bool = false;
 
+    /// Whether an encoder before this step may hand it sparse features. A transformer whose
+    /// output would then be sparse too must pass on `later`, the answer of the steps after it.
+    fn takes_sparse(&self, later: bool) -> bool {
+        let _ = later;
+        false
+    }
+
     /// A pipeline that feeds this step's output to `next`.
     fn then<B: Estimator>(self, next: B) -> Chain<Self, B> {
         Chain { first: self, next }

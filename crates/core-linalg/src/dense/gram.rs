@@ -82,6 +82,10 @@ impl Gram {
         const RUN: usize = 4096;
         let rows = WeightedRows::new(parts, weights);
         let (n, size) = (rows.len(), rows.width());
+        // A scattered product costs as much as some thirty in a dense kernel.
+        if parts[0].x.is_sparse() && 6 * parts[0].x.n_stored() < parts[0].x.n_rows() * size {
+            return Self::scattered(parts, weights, size);
+        }
         // Each chunk has its own sums, so short data shares out the result's columns instead.
         let chunks = Chunks::at_most(n, size * size.div_ceil(16), n / (4 * size).max(256));
         let block_rows = if size < 24 { 1024 } else { 256 };
@@ -100,6 +104,32 @@ impl Gram {
                 }
             }
             sums.resize(size * size, 0.0);
+            sums
+        });
+        Self { lower: DMatrix::from_vec(size, size, sums) }
+    }
+
+    fn scattered(parts: &[&Design<'_>], weights: Option<&[f64]>, size: usize) -> Self {
+        let lines: Vec<_> = parts.iter().map(|part| part.rows()).collect();
+        let stored = lines.iter().map(|lines| lines.n_stored()).sum();
+        let sums = crate::sparse::chunks(lines[0].count(), stored, size * size).sum(|rows| {
+            let (mut sums, mut entries) = (vec![0.0; size * size], Vec::new());
+            for row in rows {
+                let (weight, mut first) = (weights.map_or(1.0, |weights| weights[row]), 0);
+                if weight == 0.0 {
+                    continue;
+                }
+                entries.clear();
+                for (lines, part) in lines.iter().zip(parts) {
+                    lines.line(row).each(|col, value| entries.push((first + col, value)));
+                    first += part.shift.len();
+                }
+                entries.push((first, 1.0));
+                for (k, &(col, value)) in entries.iter().enumerate() {
+                    let (column, factor) = (&mut sums[col * size..][..size], weight * value);
+                    entries[k..].iter().for_each(|&(at, other)| column[at] += factor * other);
+                }
+            }
             sums
         });
         Self { lower: DMatrix::from_vec(size, size, sums) }
@@ -147,8 +177,21 @@ impl Gram {
 
 impl Design<'_> {
     /// The same features shifted to their means, given how far those lie from the present shift.
-    pub(crate) fn recentred(&self, offsets: &[f64]) -> Self {
-        Self::with_shift(self.x, self.shift.iter().zip(offsets).map(|(s, o)| s + o).collect())
+    /// Sparse columns that are mostly 0 stay where they are.
+    pub fn recentred(&self, offsets: &[f64]) -> Self {
+        let mut shift = self.means(offsets);
+        if self.x.is_sparse() {
+            let counts = shift.iter_mut().zip(crate::nonzero_weights(self.x, None));
+            counts
+                .filter(|(_, count)| 2.0 * count < self.x.n_rows() as f64)
+                .for_each(|(shift, _)| *shift = 0.0);
+        }
+        Self::with_shift(self.x, shift)
+    }
+
+    /// The columns' means, given how far those lie from the shift.
+    pub fn means(&self, offsets: &[f64]) -> Vec<f64> {
+        self.shift.iter().zip(offsets).map(|(shift, offset)| shift + offset).collect()
     }
 }
 
@@ -173,5 +216,5 @@ pub fn covariance(
         design = design.recentred(&gram.offsets());
         gram = Gram::new::<f64>(&[&design], weights);
     }
-    Ok((design.recentred(&gram.offsets()).shift, gram.scatter(true) / (total - ddof)))
+    Ok((design.means(&gram.offsets()), gram.scatter(true) / (total - ddof)))
 }

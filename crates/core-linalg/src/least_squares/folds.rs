@@ -1,10 +1,10 @@
 //! Least squares on the folds of a cross-validation, reading each row once.
 
-use wellfit_core::Result;
 use wellfit_core::split::Fold;
+use wellfit_core::{AnyMatrix, Result};
 
 use super::tall::{Tall, designs};
-use super::{LeastSquares, Problem, Route};
+use super::{LeastSquares, MatrixProblem, Problem, Route};
 use crate::{Gram, parallel};
 
 /// The most folds whose Gram matrices are kept at once.
@@ -36,13 +36,33 @@ fn partition(folds: &[Fold], n_rows: usize) -> Option<(Vec<u32>, usize)> {
     None
 }
 
-impl Problem<'_> {
+impl<'a, X: Into<AnyMatrix<'a>> + Copy> Problem<'a, X> {
     /// Visits the problem on each fold's training rows; `run` runs the jobs. Runs of folds that
     /// hold out each row once share their work, as in [`each_part`](Self::each_part).
     ///
     /// # Panics
     /// If a fold names a row that does not exist.
     pub fn each_fold(&self, folds: &[Fold], run: Runner<'_>, visit: Visitor<'_>) -> Result<()> {
+        self.erased().visit_folds(folds, run, visit)
+    }
+
+    /// Visits the problem without each of `count` parts in turn; `parts` gives each row's.
+    ///
+    /// A fold's Gram matrix is the sum of the other parts' ones. Adding them, unlike subtracting
+    /// one from the total, cancels no digits.
+    pub fn each_part(
+        &self,
+        parts: &[u32],
+        count: usize,
+        run: Runner<'_>,
+        visit: Visitor<'_>,
+    ) -> Result<()> {
+        self.erased().visit_parts(parts, count, run, visit)
+    }
+}
+
+impl MatrixProblem<'_> {
+    fn visit_folds(&self, folds: &[Fold], run: Runner<'_>, visit: Visitor<'_>) -> Result<()> {
         self.check().and(self.context.require_local())?;
         let mut first = 0;
         while let Some((parts, count)) = partition(&folds[first..], self.x.n_rows()) {
@@ -56,11 +76,7 @@ impl Problem<'_> {
         })
     }
 
-    /// Visits the problem without each of `count` parts in turn; `parts` gives each row's.
-    ///
-    /// A fold's Gram matrix is the sum of the other parts' ones. Adding them, unlike subtracting
-    /// one from the total, cancels no digits.
-    pub fn each_part(
+    fn visit_parts(
         &self,
         parts: &[u32],
         count: usize,
@@ -78,7 +94,10 @@ impl Problem<'_> {
                     })
                     .collect()
             };
-        let shares = count <= MAX_SHARED && count * p <= n.max(2048) && !self.is_wide();
+        let shares = count <= MAX_SHARED
+            && count * p <= n.max(2048)
+            && !self.is_wide()
+            && !self.is_iterative();
         let shared = shares.then(|| designs(self)).transpose()?.map(|[x, y]| {
             let gram = |part: usize| Gram::new::<f64>(&[&x, &y], Some(&weights(part, true)));
             (parallel::map(count, n * p / count, gram), [x, y])

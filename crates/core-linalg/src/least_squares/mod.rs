@@ -6,25 +6,29 @@
 //! 2. Its eigenvectors, if the columns are plainly dependent; one pass confirms that they are.
 //! 3. A blocked QR of the data, then the SVD of its triangle.
 //!
-//! With more columns than rows, the same happens among the rows instead.
+//! With more columns than rows, the same happens among the rows instead. Sparse data for which
+//! either matrix would be out of proportion is solved by conjugate gradients.
 
 mod factor;
 mod folds;
+mod iterative;
 mod leave_one_out;
 mod tall;
 mod wide;
 
 use wellfit_core::nalgebra::DMatrix;
-use wellfit_core::{AnyView, Context, Layout, Result, Schema, View, check};
+use wellfit_core::{AnyMatrix, AnyView, Context, Error, Layout, Result, Schema, View, check};
 
+use crate::design::affords;
+use iterative::Iterative;
 use tall::Tall;
 use wide::Wide;
 
 /// Minimise `Σ weightᵢ · (yᵢ − xᵢ·β − b)² + alpha · ‖β‖²`.
 #[derive(Clone, Copy, Debug)]
-pub struct Problem<'a> {
+pub struct Problem<'a, X = AnyView<'a>> {
     /// The features.
-    pub x: AnyView<'a>,
+    pub x: X,
     /// Their names, for errors.
     pub schema: &'a Schema,
     /// The finite targets, column after column.
@@ -37,16 +41,33 @@ pub struct Problem<'a> {
     pub context: Context<'a>,
 }
 
-impl<'a> Problem<'a> {
+/// A [`Problem`] whose features may be sparse.
+pub type MatrixProblem<'a> = Problem<'a, AnyMatrix<'a>>;
+
+impl<'a, X: Into<AnyMatrix<'a>> + Copy> Problem<'a, X> {
+    fn erased(&self) -> MatrixProblem<'a> {
+        let Self { x, schema, y, weights, intercept, context } = *self;
+        Problem { x: x.into(), schema, y, weights, intercept, context }
+    }
+}
+
+impl<'a> MatrixProblem<'a> {
+    fn is_iterative(&self) -> bool {
+        let (n, p) = (self.x.n_rows(), self.x.n_cols());
+        self.x.is_sparse() && !affords(self.x, p * if self.is_wide() { n } else { p })
+    }
+
     fn n_targets(&self) -> usize {
         self.y.len() / self.x.n_rows()
     }
 
-    fn targets(&self) -> AnyView<'a> {
-        View::new(self.y, self.x.n_rows(), self.n_targets(), Layout::ColumnMajor).erase()
+    /// The targets, as the columns of a matrix.
+    pub fn targets(&self) -> AnyMatrix<'a> {
+        View::new(self.y, self.x.n_rows(), self.n_targets(), Layout::ColumnMajor).erase().into()
     }
 
-    fn weight(&self, row: usize) -> f64 {
+    /// The weight of one row.
+    pub fn weight(&self, row: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
@@ -104,17 +125,30 @@ pub struct LeastSquares<'a>(Route<'a>);
 enum Route<'a> {
     Tall(Box<Tall<'a>>),
     Wide(Box<Wide<'a>>),
+    Iterative(Box<Iterative<'a>>),
 }
 
 impl<'a> LeastSquares<'a> {
     /// Reads the data. On tall data it keeps only `O(columns²)` numbers.
-    pub fn new(problem: Problem<'a>) -> Result<Self> {
+    pub fn new<X: Into<AnyMatrix<'a>> + Copy>(problem: Problem<'a, X>) -> Result<Self> {
+        Self::prepare(problem.erased())
+    }
+
+    fn prepare(problem: MatrixProblem<'a>) -> Result<Self> {
         problem.check()?;
-        Ok(Self(if problem.is_wide() {
+        Ok(Self(if problem.is_iterative() {
+            Route::Iterative(Box::new(Iterative::new(problem)?))
+        } else if problem.is_wide() {
             Route::Wide(Box::new(Wide::new(problem)?))
         } else {
             Route::Tall(Box::new(Tall::new(problem)?))
         }))
+    }
+
+    /// Whether it solves by conjugate gradients. It then has no leverages and no inverse, and the
+    /// rank that it reports is an upper bound.
+    pub fn is_iterative(&self) -> bool {
+        matches!(self.0, Route::Iterative(_))
     }
 
     /// The fit under the penalty `alpha`.
@@ -123,11 +157,13 @@ impl<'a> LeastSquares<'a> {
         let solution = match &self.0 {
             Route::Tall(tall) => tall.solve(alpha, accuracy)?,
             Route::Wide(wide) => wide.solve(alpha)?,
+            Route::Iterative(sparse) => sparse
+                .solve(alpha, if accuracy == Accuracy::Coefficients { 1e-11 } else { 1e-7 })?,
         };
         if solution.parameters.iter().all(|value| value.is_finite()) {
             return Ok(solution);
         }
-        Err(wellfit_core::Error::data("the coefficients overflow; rescale the data"))
+        Err(Error::data("the coefficients overflow; rescale the data"))
     }
 
     /// For each penalty, the weighted mean squared error of predicting each row's first target
@@ -139,6 +175,7 @@ impl<'a> LeastSquares<'a> {
                 tall.problem.context.require_local().and(tall.leave_one_out(alphas, None))
             }
             Route::Wide(wide) => wide.leave_one_out(alphas),
+            Route::Iterative(_) => Err(too_many_columns()),
         }
     }
 
@@ -148,6 +185,11 @@ impl<'a> LeastSquares<'a> {
         match &self.0 {
             Route::Tall(tall) => tall.inverse_gram(),
             Route::Wide(_) => Ok(None),
+            Route::Iterative(_) => Err(too_many_columns()),
         }
     }
+}
+
+fn too_many_columns() -> Error {
+    Error::data("this needs the inverse Gram matrix, which would dwarf these sparse features")
 }

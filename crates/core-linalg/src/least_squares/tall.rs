@@ -7,7 +7,7 @@ use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{Result, View};
 
 use super::factor::Factor;
-use super::{Accuracy, Problem, Solution};
+use super::{Accuracy, MatrixProblem as Problem, Solution};
 use crate::dense::times;
 use crate::{Design, Gram};
 
@@ -215,7 +215,7 @@ impl<'a> Tall<'a> {
         // The intercept is the mean target less the mean row times β, and those are uncorrelated.
         let whitener = factor.whitener();
         let mut whole = whitener.clone().insert_row(p, 0.0);
-        let means = self.x.recentred(&self.offsets[..p]).shift;
+        let means = self.x.means(&self.offsets[..p]);
         for (col, column) in whitener.column_iter().enumerate() {
             whole[(p, col)] = -column.iter().zip(&means).map(|(w, mean)| w * mean).sum::<f64>();
         }

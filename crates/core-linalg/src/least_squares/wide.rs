@@ -4,7 +4,7 @@ use wellfit_core::nalgebra::{DMatrix, DVector};
 use wellfit_core::{Layout, Result, Schema, View};
 
 use super::tall::Tall;
-use super::{Accuracy, Problem, Solution};
+use super::{Accuracy, MatrixProblem as Problem, Solution};
 use crate::dense::{WeightedRows, add_lower_gram, pivoted_qr, times};
 use crate::parallel::blocks;
 use crate::{Cholesky, Design, Real};
@@ -166,7 +166,8 @@ impl<'a> Wide<'a> {
             order.iter().enumerate().for_each(|(sorted, &(_, j))| basis[(j, k)] = q[(sorted, k)]);
         }
         let y: Vec<f64> = (0..self.problem.n_targets()).flat_map(|target| self.y(target)).collect();
-        let (x, schema) = (View::of(&reduced).transposed().erase(), &Schema::Unnamed(rank.max(1)));
+        let (x, schema) =
+            (View::of(&reduced).transposed().erase().into(), &Schema::Unnamed(rank.max(1)));
         let context = self.problem.context;
         body(
             &basis,
