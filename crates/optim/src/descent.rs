@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use wellfit_core::{Context, Error, Result, StopReason, check};
 use wellfit_core_linalg::Real;
 
-use crate::history::{History, add_scaled};
+use crate::history::History;
 use crate::line_search::{Point, search};
 use crate::objective::Plain;
 use crate::{Curvature, Objective, Update};
@@ -168,7 +168,7 @@ fn descend(
         if gap == 0.0 || (gap > 0.0 && converged) {
             if update == Update::Exact {
                 // This close, a whole Newton step doubles the correct digits for nothing.
-                add_scaled(&mut point.x, 1.0, &direction);
+                f64::add_scaled(&mut point.x, 1.0, &direction);
             }
             break StopReason::Converged;
         } else if iterations == max_iter {

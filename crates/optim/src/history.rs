@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use wellfit_core_linalg::{Real, vectorized};
+use wellfit_core_linalg::Real;
 
 use crate::Curvature;
 
@@ -16,13 +16,6 @@ struct Pair {
 pub(crate) struct History {
     pairs: VecDeque<Pair>,
     capacity: usize,
-}
-
-pub(crate) fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
-    vectorized(
-        #[inline(always)]
-        || to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from),
-    );
 }
 
 impl History {
@@ -62,7 +55,7 @@ impl History {
         let mut shares = Vec::with_capacity(self.pairs.len());
         for pair in self.pairs.iter().rev() {
             let share = f64::dot(&pair.step, &direction) / pair.curvature;
-            add_scaled(&mut direction, -share, &pair.change);
+            f64::add_scaled(&mut direction, -share, &pair.change);
             shares.push(share);
         }
         objective.solve(&mut direction);
@@ -74,7 +67,7 @@ impl History {
         }
         for (pair, share) in self.pairs.iter().zip(shares.iter().rev()) {
             let correction = share - f64::dot(&pair.change, &direction) / pair.curvature;
-            add_scaled(&mut direction, correction, &pair.step);
+            f64::add_scaled(&mut direction, correction, &pair.step);
         }
         direction
     }

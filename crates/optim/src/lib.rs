@@ -1,6 +1,7 @@
 //! Losses and optimizers for wellfit.
 //!
-//! [`Lbfgs`] and [`Newton`] minimise any smooth function, and say why they stopped. A [`Loss`]
+//! [`Lbfgs`] and [`Newton`] minimise any smooth function, and say why they stopped. An
+//! [`Optimizer`] takes first-order steps, in your loop or in [`GradientDescent`]. A [`Loss`]
 //! turns a model's raw scores into a value, a gradient and a curvature.
 //!
 //! ```
@@ -19,12 +20,24 @@
 
 mod calibration;
 mod descent;
+mod driver;
+mod gradient_check;
 mod history;
 mod line_search;
 mod loss;
+mod margin;
 mod objective;
+mod optimizer;
+mod rule;
+mod schedule;
 
 pub use calibration::SigmoidCalibration;
 pub use descent::{Lbfgs, Minimum, Newton, Stopping};
+pub use driver::{Descent, GradientDescent, divergence};
+pub use gradient_check::{GradientCheck, check_gradient};
 pub use loss::*;
+pub use margin::{MarginLoss, sharpness};
 pub use objective::{Curvature, Objective, Update};
+pub use optimizer::{Clip, Optimizer, Penalty, Stepper};
+pub use rule::{Parameter, Rule};
+pub use schedule::Schedule;

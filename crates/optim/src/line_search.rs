@@ -4,7 +4,6 @@ use wellfit_core::Result;
 use wellfit_core_linalg::Real;
 
 use crate::Objective;
-use crate::history::add_scaled;
 
 /// A point with its value and gradient. The value is NaN if either is not finite.
 pub(crate) struct Point {
@@ -33,7 +32,7 @@ pub(crate) fn search(
     let (mut short, mut long, mut lower) = (0.0, f64::INFINITY, None);
     for _ in 0..60 {
         let mut x = from.x.clone();
-        add_scaled(&mut x, length, direction);
+        f64::add_scaled(&mut x, length, direction);
         let point = Point::at(x, objective)?;
         let (rise, new_slope) = (point.value - from.value, f64::dot(&point.gradient, direction));
         // Near the minimum the values differ by less than their rounding, but the slopes still
