@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::function::{beta::beta_reg, erf::erfc};
 use wellfit_core::{Error, Result};
-use wellfit_core_linalg::{LeastSquares, Problem, parallel::sum_by};
+use wellfit_core_linalg::{LeastSquares, MatrixProblem, parallel::sum_by};
 
 use crate::scorer::Scorer;
 
@@ -37,7 +37,7 @@ pub struct Inference {
 
 /// The inference for each target.
 pub(crate) fn infer(
-    problem: &Problem<'_>,
+    problem: &MatrixProblem<'_>,
     solver: &LeastSquares<'_>,
     scorer: &Scorer,
 ) -> Result<Vec<Inference>> {

@@ -26,8 +26,11 @@ use crate::{LinearModel, Ridge};
 /// Fitting `n` rows of `p` columns takes `O(n p²)` time and `O(p²)` memory; with `p > n`,
 /// `O(n² p)` time and one copy of the data.
 ///
-/// Missing or infinite values and sparse input are errors. So is `inference` when a column follows
-/// from the others. Weights count as repeated rows.
+/// Sparse input stays sparse. If its Gram matrix would be the larger of the two, conjugate
+/// gradients take over, in memory proportional to the non-zeros.
+///
+/// Missing or infinite values are errors. So is `inference` when a column follows from the others,
+/// or with conjugate gradients. Weights count as repeated rows.
 ///
 /// ```
 /// use wellfit_core::{Fit, nalgebra::dmatrix};
@@ -81,6 +84,10 @@ impl LinearRegression {
 
 impl Estimator for LinearRegression {
     type Task = Regression;
+
+    fn takes_sparse(&self, _: bool) -> bool {
+        true
+    }
 }
 
 impl Complexity for LinearRegression {}

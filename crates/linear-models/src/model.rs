@@ -1,11 +1,12 @@
-//! The model of every linear regressor.
+//! The model of least squares and ridge regression.
 
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{
-    Features, Float, Predict, PredictRow, Result, Saved, Schema, Scratch, TargetShape, check,
+    FeatureWeights, Features, Float, Predict, PredictRow, Result, Saved, Schema, Scratch,
+    TargetShape, check,
 };
 use wellfit_core_linalg::Solution;
 
@@ -89,9 +90,7 @@ impl<F: Float> PredictRow<[F]> for LinearModel {
     type Value<'a> = f64;
 
     fn predict_row(&self, row: &[F], scratch: &mut Scratch) -> Result<f64> {
-        let mut prediction = 0.0;
-        self.scorer.score_row(row, scratch, |_, score| prediction = score)?;
-        Ok(prediction)
+        self.scorer.only_score(row, scratch)
     }
 }
 
@@ -101,6 +100,12 @@ impl<F: Float> wellfit_core::TransformRow<[F]> for LinearModel<DMatrix<f64>> {
 
     fn transform_row(&self, row: &[F], out: &mut Vec<f64>, scratch: &mut Scratch) -> Result<()> {
         self.scorer.score_row(row, scratch, |_, score| out.push(score))
+    }
+}
+
+impl<P> FeatureWeights for LinearModel<P> {
+    fn feature_weights(&self) -> Vec<f64> {
+        self.scorer.feature_weights()
     }
 }
 

@@ -1,18 +1,19 @@
 //! From a user's data set to a least-squares problem.
 
 use wellfit_core::{Dataset, Features, RealTargets, Result, check};
-use wellfit_core_linalg::Problem;
+use wellfit_core_linalg::MatrixProblem;
 
 /// Checks the data, and runs `body` on it with its float type hidden.
 pub(crate) fn with_problem<X: Features + ?Sized, Y: RealTargets + ?Sized, T>(
     data: Dataset<'_, X, Y>,
     intercept: bool,
-    body: impl FnOnce(Problem<'_>) -> Result<T>,
+    body: impl FnOnce(MatrixProblem<'_>) -> Result<T>,
 ) -> Result<T> {
     check::same_len("targets", data.x.n_rows(), data.y.n_targets())?;
     data.check_shard()?;
     let (input, y) = (data.x.features()?, data.y.values()?);
     let Dataset { weights, context, .. } = data;
-    let (x, schema) = (input.dense()?.erase(), &input.schema());
-    body(Problem { x, schema, y: &y, weights, intercept, context })
+    let (x, schema) = (input.matrix()?, &input.schema());
+    data.context.limits.check_matrix::<f64>("the coefficients", 1, x.n_cols())?;
+    body(MatrixProblem { x, schema, y: &y, weights, intercept, context })
 }

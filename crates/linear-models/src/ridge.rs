@@ -66,6 +66,10 @@ impl Ridge {
 
 impl Estimator for Ridge {
     type Task = Regression;
+
+    fn takes_sparse(&self, _: bool) -> bool {
+        true
+    }
 }
 
 impl Complexity for Ridge {

@@ -6,20 +6,21 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use wellfit_core::split::Plan;
 use wellfit_core::{
-    Complexity, CrossFit, Dataset, Error, Estimator, Features, Fit, Float, Predict, PredictRow,
-    Regression, Result, Rows, Saved, Scratch, Values, check, random, with_view,
+    AnyMatrix, Complexity, CrossFit, Dataset, Error, Estimator, Features, Fit, Regression, Result,
+    Rows, Values, check, random, with_sparse, with_view,
 };
 use wellfit_core_linalg::parallel::blocks;
-use wellfit_core_linalg::{Accuracy, LeastSquares, Problem, linear_scores};
+use wellfit_core_linalg::{Accuracy, LeastSquares, MatrixProblem as Problem, linear_scores};
 
 use crate::LinearModel;
+use crate::family::wraps_regressor;
 use crate::problem::with_problem;
 
 /// How [`RidgeCv`] holds rows out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RidgeFolds {
     /// One row at a time, from leverages. With groups, one group at a time, or ten folds of whole
-    /// groups if there are more.
+    /// groups if there are more. Sparse data that needs conjugate gradients gets ten folds.
     LeaveOneOut,
     /// This many shuffled folds, which keep groups whole.
     K(usize),
@@ -94,6 +95,9 @@ impl RidgeCv {
         problem.context.require_local()?;
         let solver = LeastSquares::new(problem)?;
         let errors = match (self.folds, groups) {
+            (RidgeFolds::LeaveOneOut, None) if solver.is_iterative() => {
+                self.fold_errors(problem, problem.x.n_rows().clamp(2, 10), None)?
+            }
             (RidgeFolds::LeaveOneOut, None) => solver.leave_one_out(&self.alphas)?,
             (RidgeFolds::LeaveOneOut, Some(ids)) => {
                 let distinct = ids.iter().collect::<std::collections::BTreeSet<_>>().len();
@@ -147,7 +151,14 @@ impl RidgeCv {
 fn squared_errors(problem: &Problem<'_>, rows: &[usize], parameters: &[f64]) -> Result<Vec<f64>> {
     let mut sums = vec![0.0; parameters.len() / (problem.x.n_cols() + 1)];
     for rows in blocks(0..rows.len(), 256).map(|block| &rows[block]) {
-        let scores = with_view!(problem.x, x => linear_scores(x.take_rows(rows).view()?.erase(), parameters));
+        let scores = match problem.x {
+            AnyMatrix::Dense(x) => {
+                with_view!(x, x => linear_scores(x.take_rows(rows).features()?.matrix()?, parameters))
+            }
+            AnyMatrix::Sparse(x) => {
+                with_sparse!(x, x => linear_scores(x.take_rows(rows).features()?.matrix()?, parameters))
+            }
+        };
         for (sum, scores) in sums.iter_mut().zip(scores.chunks_exact(rows.len())) {
             for (&row, score) in rows.iter().zip(scores) {
                 let weight = problem.weights.map_or(1.0, |weights| weights[row]);
@@ -160,6 +171,10 @@ fn squared_errors(problem: &Problem<'_>, rows: &[usize], parameters: &[f64]) -> 
 
 impl Estimator for RidgeCv {
     type Task = Regression;
+
+    fn takes_sparse(&self, _: bool) -> bool {
+        true
+    }
 }
 
 impl Complexity for RidgeCv {}
@@ -194,36 +209,4 @@ impl RidgeCvModel {
     }
 }
 
-impl std::ops::Deref for RidgeCvModel {
-    type Target = LinearModel;
-
-    fn deref(&self) -> &LinearModel {
-        &self.model
-    }
-}
-
-impl<X: Features + ?Sized> Predict<X> for RidgeCvModel {
-    type Output = Vec<f64>;
-
-    fn predict(&self, x: &X) -> Result<Vec<f64>> {
-        self.model.predict(x)
-    }
-}
-
-impl<F: Float> PredictRow<[F]> for RidgeCvModel {
-    type Value<'a> = f64;
-
-    fn predict_row(&self, row: &[F], scratch: &mut Scratch) -> Result<f64> {
-        self.model.predict_row(row, scratch)
-    }
-}
-
-impl Saved for RidgeCvModel {
-    fn tag() -> String {
-        "ridge-cv".into()
-    }
-
-    fn validate(&self) -> Result<()> {
-        self.model.validate()
-    }
-}
+wraps_regressor!(RidgeCvModel: LinearModel, "ridge-cv");

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
-use wellfit_core::{AnyView, Features, Float, Result, Schema, Scratch, View, check};
-use wellfit_core_linalg::{linear_row, linear_scores};
+use wellfit_core::{AnyMatrix, Features, Float, Result, Schema, Scratch, View, check};
+use wellfit_core_linalg::{Design, linear_row, linear_scores};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scorer {
@@ -13,6 +13,27 @@ pub(crate) struct Scorer {
 }
 
 impl Scorer {
+    /// From the parameters of a design, whose intercepts are scores at its shift.
+    pub(crate) fn of(design: &Design<'_>, inputs: &Schema, x: &[f64]) -> Self {
+        let mut parameters = x.to_vec();
+        for run in parameters.chunks_exact_mut(inputs.len() + 1) {
+            run[inputs.len()] = design.intercept(run);
+        }
+        Self { inputs: inputs.clone(), parameters }
+    }
+
+    /// The sum of the sizes of each column's coefficients.
+    pub(crate) fn feature_weights(&self) -> Vec<f64> {
+        (0..self.inputs.len()).map(|col| self.outputs().map(|run| run[col].abs()).sum()).collect()
+    }
+
+    /// One row's score, where there is one output.
+    pub(crate) fn only_score<F: Float>(&self, row: &[F], scratch: &mut Scratch) -> Result<f64> {
+        let mut only = 0.0;
+        self.score_row(row, scratch, |_, score| only = score)?;
+        Ok(only)
+    }
+
     pub(crate) fn outputs(&self) -> std::slice::ChunksExact<'_, f64> {
         self.parameters.chunks_exact(self.inputs.len() + 1)
     }
@@ -29,10 +50,10 @@ impl Scorer {
 
     /// One run of scores for each output.
     pub(crate) fn scores<X: Features + ?Sized>(&self, x: &X) -> Result<Vec<f64>> {
-        self.checked_scores(x.features_like(&self.inputs)?.dense()?.erase())
+        self.checked_scores(x.features_like(&self.inputs)?.matrix()?)
     }
 
-    pub(crate) fn checked_scores(&self, x: AnyView<'_>) -> Result<Vec<f64>> {
+    pub(crate) fn checked_scores(&self, x: AnyMatrix<'_>) -> Result<Vec<f64>> {
         let scores = linear_scores(x, &self.parameters);
         check::finite("scores", &scores).map_err(|_| self.inputs.blame(x, false))?;
         Ok(scores)

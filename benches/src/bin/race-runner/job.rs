@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use wellfit::Float;
 use wellfit::data::Npy;
+use wellfit::nalgebra_sparse::CsrMatrix;
 use wellfit::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -17,12 +18,48 @@ pub enum Want {
     Summary,
 }
 
+/// The file of a dense matrix, or the files of a sparse one.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Source {
+    Dense(PathBuf),
+    Sparse { indptr: PathBuf, indices: PathBuf, data: PathBuf, shape: PathBuf },
+}
+
+impl Source {
+    pub fn is_f32(&self) -> Result<bool> {
+        let (Self::Dense(data) | Self::Sparse { data, .. }) = self;
+        Ok(Npy::open(data)?.is_f32())
+    }
+
+    fn frame<F: Float>(&self) -> Result<Frame<F>> {
+        let (indptr, indices, data, shape) = match self {
+            Self::Dense(path) => return Npy::open(path)?.frame(),
+            Self::Sparse { indptr, indices, data, shape } => (indptr, indices, data, shape),
+        };
+        let counts = |path: &PathBuf| -> Result<Vec<usize>> {
+            Npy::open(path)?
+                .integers()?
+                .into_iter()
+                .map(|n| n.try_into().map_err(Error::data))
+                .collect()
+        };
+        let [rows, cols] = counts(shape)?[..] else {
+            return Err(Error::data("a shape has two numbers"));
+        };
+        let values = Npy::open(data)?.numbers()?.into_iter().map(F::of).collect();
+        let matrix =
+            CsrMatrix::try_from_csr_data(rows, cols, counts(indptr)?, counts(indices)?, values);
+        Ok(matrix.map_err(Error::data)?.into())
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Job {
     pub model: String,
     params: serde_json::Map<String, serde_json::Value>,
-    pub x_train: Option<PathBuf>,
-    x_test: Option<PathBuf>,
+    pub x_train: Option<Source>,
+    x_test: Option<Source>,
     y_train: Option<PathBuf>,
     w_train: Option<PathBuf>,
     pub threads: usize,
@@ -72,8 +109,7 @@ pub struct Inputs<F> {
 
 impl<F: Float> Inputs<F> {
     pub fn read(job: &Job) -> Result<Self> {
-        let frame =
-            |path: &Option<PathBuf>| path.as_ref().map(|path| Npy::open(path)?.frame()).transpose();
+        let frame = |source: &Option<Source>| source.as_ref().map(Source::frame).transpose();
         let weights = job.w_train.as_ref().map(|path| Npy::open(path)?.numbers()).transpose()?;
         let train = frame(&job.x_train)?.ok_or_else(|| Error::data("the job has no x_train"))?;
         Ok(Self { train, test: frame(&job.x_test)?, weights })

@@ -10,7 +10,6 @@ mod workflow;
 use std::process::ExitCode;
 
 use wellfit::Float;
-use wellfit::data::Npy;
 use wellfit::prelude::*;
 
 use job::{Inputs, Job};
@@ -31,7 +30,7 @@ fn run() -> Result<()> {
         rayon::ThreadPoolBuilder::new().num_threads(job.threads).build().map_err(Error::data)?;
     pool.install(|| match &job.x_train {
         None => workflow::read_csv(&job),
-        Some(path) if Npy::open(path)?.is_f32() => run_model::<f32>(&job),
+        Some(source) if source.is_f32()? => run_model::<f32>(&job),
         Some(_) => run_model::<f64>(&job),
     })
 }

@@ -1,29 +1,32 @@
 //! Logistic regression: its settings.
 
-mod hessian;
 mod model;
-mod objective;
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    Adjustment, AnyView, Candidate, ClassWeight, Classes, Classification, Complexity, Context,
-    CrossFit, Dataset, Error, Estimator, Features, Fit, Labels, Result, Schema, Trial, check,
-    group_candidates,
+    Adjustment, Candidate, ClassWeight, Classes, Classification, Complexity, CrossFit, Dataset,
+    Error, Features, Fit, Labels, Result, Trial, check, group_candidates,
 };
-use wellfit_optim::{Lbfgs, Minimum, Newton, Stopping};
+use wellfit_optim::{Minimum, Penalty, Stopping};
 
 pub use model::LogisticModel;
-use objective::Likelihood;
+pub(crate) use model::{leaders, probabilities};
 
-/// Logistic regression with an L2 penalty, for two or more classes. It is the first classifier to
-/// try, and its probabilities are usually well calibrated.
+use crate::dual::{Dual, DualLoss, signs};
+use crate::family::estimator;
+use crate::proximal;
+use crate::smooth::{Family, Likelihood, with_classes};
+
+/// Logistic regression for two or more classes. It is the first classifier to try, and its
+/// probabilities are usually well calibrated. An L1 penalty leaves columns out.
 ///
-/// It minimises `Σ wᵢ · cross-entropyᵢ + ‖β‖² / (2c)`, as scikit-learn does. Two classes share one
-/// row of coefficients; more get one each (multinomial).
+/// It minimises `Σ wᵢ · cross-entropyᵢ + (l1_ratio · ‖β‖₁ + (1 − l1_ratio) · ‖β‖² / 2) / c`, as
+/// scikit-learn does. Two classes share one row of coefficients; more get one each (multinomial).
 ///
 /// | Setting | Default | Range |
 /// |---|---|---|
 /// | `c` | 1 | Above 0; infinity for no penalty |
+/// | `l1_ratio` | 0 | From 0 (L2) to 1 (L1) |
 /// | `intercept` | `true` | |
 /// | `class_weight` | Uniform | See [`ClassWeight`] |
 /// | `tol` | `1e-9` | The objective's distance from its minimum, relative |
@@ -32,9 +35,10 @@ use objective::Likelihood;
 ///
 /// An iteration on `n` rows, `p` columns and `k` classes takes `O(n p k)` time. Where it pays, the
 /// solver also factors the Hessian or its blocks, in `O(n p²)` time and `O(k p²)` memory, which
-/// makes the number of iterations independent of the columns' units and correlations.
+/// makes the number of iterations independent of the columns' units and correlations. Sparse
+/// input stays sparse: an iteration then takes time in proportion to the non-zeros.
 ///
-/// Missing or infinite values, sparse input, a single class, a missed tolerance, and classes that
+/// Missing or infinite values, a single class, a missed tolerance, and classes that
 /// a plane separates when there is no penalty are errors. Weights count as repeated rows.
 ///
 /// ```
@@ -51,6 +55,8 @@ use objective::Likelihood;
 pub struct LogisticRegression {
     /// One over the strength of the penalty.
     pub c: f64,
+    /// The share of the penalty that is L1.
+    pub l1_ratio: f64,
     /// Whether to fit an intercept.
     pub intercept: bool,
     /// How much each class counts.
@@ -63,56 +69,23 @@ pub struct LogisticRegression {
     pub fixed_budget: bool,
 }
 
-impl Default for LogisticRegression {
-    fn default() -> Self {
-        let class_weight = ClassWeight::Uniform;
-        Self {
-            c: 1.0,
-            intercept: true,
-            class_weight,
-            tol: 1e-9,
-            max_iter: 1000,
-            fixed_budget: false,
-        }
-    }
-}
-
-/// The rows of a fit, with their float and label types hidden.
-struct Sample<'a> {
-    x: AnyView<'a>,
-    schema: &'a Schema,
-    codes: &'a [u32],
-    n_classes: usize,
-    weights: Option<Vec<f64>>,
-    context: Context<'a>,
-}
+estimator!(LogisticRegression: Classification {
+    c: f64 = 1.0, l1_ratio: f64 = 0.0, intercept: bool = true,
+    class_weight: ClassWeight = ClassWeight::Uniform, tol: f64 = 1e-9, max_iter: usize = 1000,
+    fixed_budget: bool = false,
+});
 
 impl LogisticRegression {
-    /// The default settings.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    wellfit_core::setters! {
-        c: f64, intercept: bool, class_weight: ClassWeight, tol: f64, max_iter: usize,
-        fixed_budget: bool
-    }
-
     /// Checks the data, and runs `body` on its likelihood.
     fn with_likelihood<X: Features + ?Sized, Y: Labels + ?Sized, T>(
         &self,
         data: Dataset<'_, X, Y>,
         body: impl FnOnce(Classes<Y::Label>, &mut Likelihood<'_>) -> Result<T>,
     ) -> Result<T> {
-        data.check_supervised()?;
-        let (mut classes, mut codes) = data.y.encode()?;
-        classes.retain_weighted(&mut codes, data.weights);
-        classes.require_two()?;
-        let (input, n_classes) = (data.x.features()?, classes.len());
-        let weights = self.class_weight.apply(&codes, n_classes, data.weights)?;
-        let (x, schema) = (input.dense()?.erase(), &input.schema());
-        let sample = Sample { x, schema, codes: &codes, n_classes, weights, context: data.context };
-        body(classes, &mut Likelihood::new(sample, self.intercept)?)
+        with_classes(data, &self.class_weight, |classes, sample, codes| {
+            let family = Family::Classes(codes, classes.len());
+            body(classes, &mut Likelihood::new(sample, family, self.intercept)?)
+        })
     }
 
     /// Minimises from `start`, or from the best constant model.
@@ -121,13 +94,25 @@ impl LogisticRegression {
         likelihood: &mut Likelihood<'_>,
         start: Option<Vec<f64>>,
     ) -> Result<Minimum> {
-        check::setting(self.c > 0.0 && self.c.recip().is_finite(), "c", self.c, "above 0")?;
-        let stopping = Stopping { tol: self.tol, abs_tol: 0.0, max_iter: self.max_iter };
-        let (start, context) = (likelihood.begin(self.c, start), likelihood.context());
-        let found = if likelihood.suits_newton() {
-            Newton { stopping }.minimize(likelihood, start, context)?
-        } else {
-            Lbfgs { memory: 30, stopping }.minimize_preconditioned(likelihood, start, context)?
+        let Self { c, l1_ratio, intercept, tol, max_iter, .. } = *self;
+        check::setting(c > 0.0 && c.recip().is_finite(), "c", c, "above 0")?;
+        check::setting((0.0..=1.0).contains(&l1_ratio), "l1_ratio", l1_ratio, "from 0 to 1")?;
+        let stopping = Stopping { tol, abs_tol: 0.0, max_iter };
+        let found = match likelihood.family {
+            _ if l1_ratio > 0.0 && c.is_finite() => {
+                let start = likelihood.begin(c, start);
+                let [l1, l2] = [l1_ratio, 1.0 - l1_ratio].map(|share| share * likelihood.penalty);
+                proximal::minimize(likelihood, Penalty { l1, l2 }, stopping, start)?
+            }
+            Family::Classes(codes, 2) if likelihood.sample.x.is_sparse() => {
+                let (sample, design) = (likelihood.sample, &likelihood.design.clone());
+                let (loss, targets) = (DualLoss::Logistic, &signs(codes, 1));
+                let dual = Dual { sample, design, intercept, loss, targets, penalty: c.recip() };
+                dual.minimize_smooth(stopping, |stopping, near| {
+                    likelihood.minimize(c, stopping, near.or(start))
+                })?
+            }
+            _ => likelihood.minimize(c, stopping, start)?,
         };
         if self.fixed_budget {
             Ok(found)
@@ -145,10 +130,6 @@ impl LogisticRegression {
             |c| Adjustment { change: format!("{verb} c to {c}"), estimator: self.clone().c(c) };
         cs.into_iter().filter(|c| c.is_finite()).map(change).collect()
     }
-}
-
-impl Estimator for LogisticRegression {
-    type Task = Classification;
 }
 
 impl Complexity for LogisticRegression {

@@ -4,28 +4,31 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{
-    Classes, DecisionFunction, Features, Float, Label, Predict, PredictProba, PredictRow,
-    Probabilities, Result, Saved, Schema, Scratch, StopReason, check,
+    Classes, DecisionFunction, FeatureWeights, Features, Float, Label, Predict, PredictProba,
+    PredictRow, Probabilities, Result, Saved, Schema, Scratch, StopReason, check,
 };
 use wellfit_core_linalg::Real;
 use wellfit_optim::Minimum;
 
 use crate::scorer::Scorer;
 
-/// A fitted [`LogisticRegression`](crate::LogisticRegression) with labels of type `L`.
+/// A linear classifier with labels of type `L`, whose probabilities are a logistic function of its
+/// scores: a fitted [`LogisticRegression`](crate::LogisticRegression), perceptron or linear SVM.
 ///
 /// Of classes with equal scores, it predicts the first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogisticModel<L> {
-    scorer: Scorer,
-    classes: Classes<L>,
-    iterations: usize,
-    stop: StopReason,
+    pub(crate) scorer: Scorer,
+    pub(crate) classes: Classes<L>,
+    /// The factor from scores to log-odds.
+    pub(crate) sharpness: f64,
+    pub(crate) iterations: usize,
+    pub(crate) stop: StopReason,
 }
 
 impl<L> LogisticModel<L> {
     pub(super) fn new(scorer: Scorer, classes: Classes<L>, found: &Minimum) -> Self {
-        Self { scorer, classes, iterations: found.iterations, stop: found.stop }
+        Self { scorer, classes, sharpness: 1.0, iterations: found.iterations, stop: found.stop }
     }
 
     /// The classes, sorted.
@@ -38,7 +41,7 @@ impl<L> LogisticModel<L> {
         &self.scorer.inputs
     }
 
-    /// One row for each class; for two classes, one row that gives the log-odds of the second.
+    /// One row for each class; for two classes, one row whose score is above 0 for the second.
     pub fn coefficients(&self) -> DMatrix<f64> {
         self.scorer.coefficients()
     }
@@ -46,6 +49,11 @@ impl<L> LogisticModel<L> {
     /// The intercept of each row of [`coefficients`](Self::coefficients).
     pub fn intercepts(&self) -> Vec<f64> {
         self.scorer.intercepts()
+    }
+
+    /// The factor that turns scores into log-odds; 1 for logistic regression.
+    pub fn sharpness(&self) -> f64 {
+        self.sharpness
     }
 
     /// The steps that the solver took.
@@ -79,7 +87,8 @@ impl Leader {
     }
 }
 
-fn leaders(scores: &[f64], outputs: usize) -> Vec<Leader> {
+/// The code of each row's leading class.
+pub(crate) fn leaders(scores: &[f64], outputs: usize) -> impl Iterator<Item = u32> + use<> {
     let mut leaders = vec![Leader::new(outputs == 1); scores.len() / outputs];
     for (output, scores) in scores.chunks_exact(leaders.len().max(1)).enumerate() {
         leaders
@@ -87,10 +96,10 @@ fn leaders(scores: &[f64], outputs: usize) -> Vec<Leader> {
             .zip(scores)
             .for_each(|(leader, &s)| leader.challenge(outputs == 1, output, s));
     }
-    leaders
+    leaders.into_iter().map(|leader| leader.class)
 }
 
-fn probabilities(mut scores: Vec<f64>, outputs: usize) -> DMatrix<f64> {
+pub(crate) fn probabilities(mut scores: Vec<f64>, outputs: usize) -> DMatrix<f64> {
     let n = scores.len() / outputs;
     if outputs == 1 {
         scores.extend_from_within(..);
@@ -107,7 +116,7 @@ impl<X: Features + ?Sized, L: Label> Predict<X> for LogisticModel<L> {
 
     fn predict(&self, x: &X) -> Result<Vec<L>> {
         let leaders = leaders(&self.scorer.scores(x)?, self.scorer.outputs().len());
-        Ok(self.classes.decode(leaders.iter().map(|leader| leader.class)))
+        Ok(self.classes.decode(leaders))
     }
 }
 
@@ -115,7 +124,9 @@ impl<X: Features + ?Sized, L: Label> PredictProba<X> for LogisticModel<L> {
     type Label = L;
 
     fn predict_proba(&self, x: &X) -> Result<Probabilities<L>> {
-        let values = probabilities(self.scorer.scores(x)?, self.scorer.outputs().len());
+        let mut scores = self.scorer.scores(x)?;
+        scores.iter_mut().for_each(|score| *score *= self.sharpness);
+        let values = probabilities(scores, self.scorer.outputs().len());
         Ok(Probabilities { classes: self.classes.clone(), values })
     }
 }
@@ -141,6 +152,12 @@ impl<F: Float, L> PredictRow<[F]> for LogisticModel<L> {
     }
 }
 
+impl<L> FeatureWeights for LogisticModel<L> {
+    fn feature_weights(&self) -> Vec<f64> {
+        self.scorer.feature_weights()
+    }
+}
+
 impl<L: Label + Serialize + DeserializeOwned> Saved for LogisticModel<L> {
     fn tag() -> String {
         "logistic".into()
@@ -148,6 +165,10 @@ impl<L: Label + Serialize + DeserializeOwned> Saved for LogisticModel<L> {
 
     fn validate(&self) -> Result<()> {
         self.classes.validate()?;
+        check::invariant(
+            self.sharpness > 0.0 && self.sharpness.is_finite(),
+            "its sharpness is not above 0",
+        )?;
         let outputs = if self.classes.len() == 2 { 1 } else { self.classes.len() };
         check::invariant(self.scorer.validate()? == outputs, "its outputs do not match its classes")
     }

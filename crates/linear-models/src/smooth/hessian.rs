@@ -2,10 +2,11 @@
 
 use rayon::prelude::*;
 use wellfit_core::nalgebra::DMatrix;
-use wellfit_core::{Limits, Result};
+use wellfit_core::{AnyMatrix, Limits, Result};
 use wellfit_core_linalg::{Cholesky, Gram, Real, column_moments, parallel};
 use wellfit_optim::Update;
 
+use super::Family;
 use super::objective::Likelihood;
 
 /// Below this pivot, the rounding of `f32` would hide part of the curvature.
@@ -38,14 +39,20 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(n: usize, p: usize, outputs: usize, limits: Limits) -> Self {
-        let (n, p, k) = (n as f64, p as f64 + 1.0, outputs as f64);
+    pub(super) fn new(x: AnyMatrix<'_>, outputs: usize, limits: Limits) -> Self {
+        let (n, p, k) = (x.n_rows() as f64, x.n_cols() as f64 + 1.0, outputs as f64);
         // Rough nanoseconds; the constant lets tiny problems take exact steps.
-        let pass = n * (p * (0.4 + 0.03 * k) + 4.0 * k) + 20_000.0;
-        let gram = n * p * (0.007 * p + 0.8);
+        let (mut row, mut gram, mut room) = (p * (0.4 + 0.03 * k), n * p * (0.007 * p + 0.8), 1e9);
+        if x.is_sparse() {
+            let stored = x.n_stored() as f64 / n + 1.0;
+            (row, gram) =
+                (k * (stored + 10.0 * p / n), gram.min(0.5 * n * stored * stored + p * p));
+            room = (32.0 * n * stored).clamp(4e6, room);
+        }
+        let pass = n * (row + 4.0 * k) + 20_000.0;
         let factor = |size: f64| size * size * (0.005 * size + 2.0);
         let cost = |work: f64, cells: f64| {
-            let fits = 8.0 * cells <= (limits.max_bytes as f64).min(1e9);
+            let fits = 8.0 * cells <= (limits.max_bytes as f64).min(room);
             if fits { 1.0 + work / pass } else { f64::INFINITY }
         };
         let pairs = (k * (k - 1.0) / 2.0).max(1.0);
@@ -152,13 +159,16 @@ fn thin(weights: &mut [f64], threshold: f64) {
 
 impl Likelihood<'_> {
     pub(super) fn build_hessian(&mut self, x: &[f64], plan: Plan) -> Result<(Hessian, Update)> {
-        let probabilities = if self.passes_in_f32() {
+        let curvatures = (!matches!(self.family, Family::Classes(..))).then(|| self.curvatures(x));
+        let probabilities = if curvatures.is_some() {
+            Vec::new()
+        } else if self.passes_in_f32() {
             self.probabilities::<f32>(x)
         } else {
             self.probabilities::<f64>(x)
         };
         loop {
-            if let Some(built) = self.try_build(&probabilities, plan) {
+            if let Some(built) = self.try_build(&probabilities, curvatures.as_deref(), plan) {
                 return Ok(built);
             } else if !std::mem::take(&mut self.single) {
                 return Err(self.sample.schema.blame(self.sample.x, false));
@@ -186,16 +196,23 @@ impl Likelihood<'_> {
         scores.iter().map(|p| p.as_f64() as f32).collect()
     }
 
-    fn try_build(&self, probabilities: &[f32], plan: Plan) -> Option<(Hessian, Update)> {
+    /// `given` are the weighted curvatures of a loss that has no probabilities.
+    fn try_build(
+        &self,
+        probabilities: &[f32],
+        given: Option<&[f64]>,
+        plan: Plan,
+    ) -> Option<(Hessian, Update)> {
         let (n, k, width) = (self.sample.x.n_rows(), self.outputs, self.width());
         let p = |class: usize, row: usize| f64::from(probabilities[class * n + row]);
         // Where p rounds to 1 its curvature is tiny, but the rows must not vanish altogether.
         let own = |class: usize, row: usize| p(class, row) * (1.0 - p(class, row)).max(1e-8);
         let weighted = |curvature: &dyn Fn(usize) -> f64| -> Vec<f64> {
-            let weights = self.sample.weights.as_deref();
+            let weights = self.weights.as_deref();
             (0..n).map(|row| weights.map_or(1.0, |weights| weights[row]) * curvature(row)).collect()
         };
-        let mean = || weighted(&|row| (0..k).map(|class| own(class, row)).sum::<f64>() / k as f64);
+        let shared = |row: usize| (0..k).map(|class| own(class, row)).sum::<f64>() / k as f64;
+        let mean = || given.map_or_else(|| weighted(&shared), <[f64]>::to_vec);
         match plan {
             Plan::Diagonal => Some((Hessian::Diagonal(self.diagonal(&mean())), Update::Rough)),
             Plan::Shared => {
@@ -260,20 +277,31 @@ impl Likelihood<'_> {
 
     /// Factors a matrix plus the penalty. In `f32`, it gives up if that is too imprecise.
     fn factor(&self, matrix: &DMatrix<f64>) -> Option<Factor> {
-        let added = |jitter: f64| -> Vec<f64> {
-            let entry = |j: usize| {
-                let penalty = if (j + 1).is_multiple_of(self.width()) { 0.0 } else { self.penalty };
-                // A parameter without curvature has no gradient either.
-                if matrix[(j, j)] + penalty > 0.0 { penalty + jitter * matrix[(j, j)] } else { 1.0 }
-            };
-            (0..matrix.nrows()).map(entry).collect()
-        };
         if self.single {
-            let cholesky = Cholesky::new(matrix, &added(0.0))?;
+            let cholesky = Cholesky::new(matrix, &added(matrix, self.width(), self.penalty, 0.0))?;
             return (cholesky.least_pivot() >= LEAST_SINGLE_PIVOT)
                 .then_some(Factor::Single(cholesky));
         }
-        let mut jitters = [1e-14, 1e-12, 1e-9, 1e-6].into_iter();
-        jitters.find_map(|jitter| Cholesky::new(matrix, &added(jitter))).map(Factor::Double)
+        factor_with_jitter(matrix, self.width(), self.penalty).map(Factor::Double)
     }
+}
+
+/// What the penalty and `jitter` add to the diagonal. Each run of `width` ends in an intercept.
+fn added(matrix: &DMatrix<f64>, width: usize, penalty: f64, jitter: f64) -> Vec<f64> {
+    let entry = |j: usize| {
+        let penalty = if (j + 1).is_multiple_of(width) { 0.0 } else { penalty };
+        // A parameter without curvature has no gradient either.
+        if matrix[(j, j)] + penalty > 0.0 { penalty + jitter * matrix[(j, j)] } else { 1.0 }
+    };
+    (0..matrix.nrows()).map(entry).collect()
+}
+
+/// Factors a matrix plus the penalty, with the least rise of its diagonal that makes it regular.
+pub(crate) fn factor_with_jitter(
+    matrix: &DMatrix<f64>,
+    width: usize,
+    penalty: f64,
+) -> Option<Cholesky<f64>> {
+    let mut jitters = [1e-14, 1e-12, 1e-9, 1e-6].into_iter();
+    jitters.find_map(|jitter| Cholesky::new(matrix, &added(matrix, width, penalty, jitter)))
 }

@@ -2,45 +2,72 @@
 
 use std::ops::Range;
 
-use wellfit_core::{AnyView, Context, Result};
+use wellfit_core::{AnyMatrix, AnyView, Result};
 use wellfit_core_linalg::{Design, Real};
-use wellfit_optim::{Curvature, LogisticLoss, Loss, Objective, SoftmaxLoss, Update};
+use wellfit_optim::{Curvature, Lbfgs, Minimum, Newton, Objective, Stopping, Update};
 
-use super::Sample;
 use super::hessian::{Hessian, Schedule};
+use super::{Family, Sample};
 use crate::scorer::Scorer;
 
-pub(super) struct Likelihood<'a> {
-    pub(super) sample: Sample<'a>,
-    pub(super) design: Design<'a>,
-    pub(super) intercept: bool,
-    /// One for two classes, and else one for each.
-    pub(super) outputs: usize,
-    /// The weights were divided by this, which keeps them within the range of `f32`.
+pub(crate) struct Likelihood<'a> {
+    pub(crate) sample: Sample<'a>,
+    pub(crate) family: Family<'a>,
+    pub(crate) design: Design<'a>,
+    pub(crate) intercept: bool,
+    /// One for each of three or more classes, and else one.
+    pub(crate) outputs: usize,
+    /// The sample's weights over their mean, which keeps them within the range of `f32`.
+    pub(crate) weights: Option<Vec<f64>>,
     mean_weight: f64,
-    pub(super) penalty: f64,
+    pub(crate) penalty: f64,
     /// Whether `f32` is precise enough for the Hessian, and for passes over `f32` data.
     pub(super) single: bool,
     pub(super) schedule: Schedule,
     pub(super) hessian: Option<Hessian>,
 }
 
+/// The steps that L-BFGS remembers. On sparse data a long history costs more than the data.
+fn memory(sample: Sample<'_>) -> usize {
+    if sample.x.is_sparse() {
+        (sample.x.n_stored() / sample.x.n_cols() / 4).clamp(6, 30)
+    } else {
+        30
+    }
+}
+
 impl<'a> Likelihood<'a> {
-    pub(super) fn new(mut sample: Sample<'a>, intercept: bool) -> Result<Self> {
-        let (n, p) = (sample.x.n_rows(), sample.x.n_cols());
-        let outputs = if sample.n_classes == 2 { 1 } else { sample.n_classes };
+    pub(crate) fn new(sample: Sample<'a>, family: Family<'a>, intercept: bool) -> Result<Self> {
+        Self::on(Design::new(sample.x, sample.weights, intercept), sample, family, intercept)
+    }
+
+    pub(crate) fn on(
+        design: Design<'a>,
+        sample: Sample<'a>,
+        family: Family<'a>,
+        intercept: bool,
+    ) -> Result<Self> {
+        let (n, p, outputs) = (sample.x.n_rows(), sample.x.n_cols(), family.outputs());
         let limits = sample.context.limits;
         limits.check_matrix::<f64>("the scores of every row and class", n, outputs)?;
-        limits.check_matrix::<[f64; 64]>("the solver's history of coefficients", outputs, p)?;
-        let mean_weight = wellfit_core::check::weights(sample.weights.as_deref(), n)? / n as f64;
-        sample.weights.iter_mut().flatten().for_each(|weight| *weight /= mean_weight);
-        let design = Design::new(sample.x, sample.weights.as_deref(), intercept);
-        let (single, schedule) = (design.suits_f32(), Schedule::new(n, p, outputs, limits));
+        limits.check_matrix::<f64>(
+            "the solver's history of coefficients",
+            outputs * (2 * memory(sample) + 4),
+            p,
+        )?;
+        let mean_weight = sample.total_weight() / n as f64;
+        let weights =
+            sample.weights.map(|all| all.iter().map(|weight| weight / mean_weight).collect());
+        // Targets in any unit could overflow `f32`.
+        let single = design.suits_f32() && !matches!(family, Family::Poisson(_));
+        let schedule = Schedule::new(sample.x, outputs, limits);
         Ok(Self {
             sample,
+            family,
             design,
             intercept,
             outputs,
+            weights,
             mean_weight,
             penalty: 0.0,
             single,
@@ -49,12 +76,34 @@ impl<'a> Likelihood<'a> {
         })
     }
 
-    pub(super) fn context(&self) -> Context<'a> {
-        self.sample.context
+    /// Minimises the weighted loss plus `‖β‖² / (2c)`, from `start` or the best constant model.
+    pub(crate) fn minimize(
+        &mut self,
+        c: f64,
+        stopping: Stopping,
+        start: Option<Vec<f64>>,
+    ) -> Result<Minimum> {
+        let (start, context) = (self.begin(c, start), self.sample.context);
+        if self.schedule.always_exact() {
+            Newton { stopping }.minimize(self, start, context)
+        } else {
+            Lbfgs { memory: memory(self.sample), stopping }
+                .minimize_preconditioned(self, start, context)
+        }
     }
 
-    pub(super) fn suits_newton(&self) -> bool {
-        self.schedule.always_exact()
+    /// The weighted second derivative of each row's loss, where there is one output.
+    pub(crate) fn curvatures(&self, x: &[f64]) -> Vec<f64> {
+        let mut scores = self.design.scores::<f64>(x);
+        let (mut curvatures, weights) = (vec![0.0; scores.len()], self.weights.as_deref());
+        self.family.evaluate(0..scores.len(), weights, &mut scores, Some(&mut curvatures));
+        // A loss can be straight in every row that bears on some parameter.
+        let mean = curvatures.iter().sum::<f64>() / scores.len() as f64;
+        let floor = 1e-9 * if mean > 0.0 { mean } else { 1.0 };
+        for (row, curvature) in curvatures.iter_mut().enumerate() {
+            *curvature += floor * weights.map_or(1.0, |weights| weights[row]);
+        }
+        curvatures
     }
 
     /// The length of one output's parameters.
@@ -63,16 +112,11 @@ impl<'a> Likelihood<'a> {
     }
 
     /// Sets the penalty, and returns the point to start from.
-    pub(super) fn begin(&mut self, c: f64, start: Option<Vec<f64>>) -> Vec<f64> {
+    pub(crate) fn begin(&mut self, c: f64, start: Option<Vec<f64>>) -> Vec<f64> {
         (self.penalty, self.hessian) = ((c * self.mean_weight).recip(), None);
         self.schedule.restart();
         start.unwrap_or_else(|| {
-            let Sample { codes, n_classes, .. } = self.sample;
-            let weights = self.sample.weights.as_deref();
-            let baseline = match self.outputs {
-                1 => LogisticLoss.baseline(codes, weights),
-                _ => SoftmaxLoss { n_classes }.baseline(codes, weights),
-            };
+            let baseline = self.family.baseline(self.weights.as_deref());
             let mut start = vec![0.0; self.outputs * self.width()];
             for (run, level) in start.chunks_exact_mut(self.width()).zip(baseline) {
                 run[run.len() - 1] = if self.intercept { level } else { 0.0 };
@@ -82,32 +126,25 @@ impl<'a> Likelihood<'a> {
     }
 
     /// Whether an unpenalised loss of `value` proves that every row is classified correctly.
-    pub(super) fn separates(&self, value: f64) -> bool {
-        let weights = self.sample.weights.iter().flatten().filter(|&&weight| weight > 0.0);
+    pub(crate) fn separates(&self, value: f64) -> bool {
+        let weights = self.weights.iter().flatten().filter(|&&weight| weight > 0.0);
         value < 0.69 * weights.fold(1.0, |least, weight| weight.min(least))
     }
 
-    pub(super) fn scorer(&self, x: &[f64]) -> Scorer {
-        let mut parameters = x.to_vec();
-        for run in parameters.chunks_exact_mut(self.width()) {
-            run[run.len() - 1] = self.design.intercept(run);
-        }
-        Scorer { inputs: self.sample.schema.clone(), parameters }
+    pub(crate) fn scorer(&self, x: &[f64]) -> Scorer {
+        Scorer::of(&self.design, self.sample.schema, x)
     }
 
     /// Whether passes over the data run in `f32`.
     pub(super) fn passes_in_f32(&self) -> bool {
-        self.single && matches!(self.sample.x, AnyView::F32(_))
+        let narrow = matches!(self.sample.x, AnyMatrix::Dense(AnyView::F32(_)));
+        self.single && narrow && matches!(self.family, Family::Classes(..))
     }
 
-    fn data_term<T: Real>(&self, x: &[f64]) -> (f64, Vec<f64>) {
-        let Sample { codes, n_classes, weights, .. } = &self.sample;
+    /// The loss and its gradient, without the penalty.
+    pub(crate) fn data_term<T: Real>(&self, x: &[f64]) -> (f64, Vec<f64>) {
         self.design.gradient(x, &|rows: Range<usize>, scores: &mut [T]| {
-            let (codes, weights) = (&codes[rows.clone()], weights.as_ref().map(|all| &all[rows]));
-            match n_classes {
-                2 => LogisticLoss.evaluate(codes, weights, scores, None),
-                &n_classes => SoftmaxLoss { n_classes }.evaluate(codes, weights, scores, None),
-            }
+            self.family.evaluate(rows, self.weights.as_deref(), scores, None)
         })
     }
 
