@@ -1,11 +1,10 @@
 //! Hierarchical clustering: the settings, and the tree of merges.
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::{Complexity, Error, Result, Saved, check};
+use wellfit_core::{Complexity, Error, Result, Sample, Saved, check, unsupervised};
 
 use crate::forest::Forest;
 use crate::linkage::joins;
-use crate::sample::{Sample, clusterer};
 
 /// How far apart two clusters are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,7 +88,7 @@ impl Agglomerative {
     }
 }
 
-clusterer!(Agglomerative => Dendrogram);
+unsupervised!(Agglomerative => Dendrogram);
 
 impl Complexity for Agglomerative {}
 

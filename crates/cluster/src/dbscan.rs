@@ -1,12 +1,11 @@
 //! Clustering by density.
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::{Complexity, Result, Saved, check, with_view};
+use wellfit_core::{Complexity, Result, Sample, Saved, check, unsupervised, with_view};
 use wellfit_core_linalg::parallel::blocks;
 use wellfit_neighbors::{Distance, NeighborSearch};
 
 use crate::forest::Forest;
-use crate::sample::{Sample, clusterer};
 
 /// The most neighbours held at a time, however large the radius.
 const MAX_PAIRS: usize = 1 << 25;
@@ -102,7 +101,7 @@ impl Dbscan {
     }
 }
 
-clusterer!(Dbscan => DbscanModel);
+unsupervised!(Dbscan => DbscanModel);
 
 impl Complexity for Dbscan {}
 

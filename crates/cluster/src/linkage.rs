@@ -1,12 +1,11 @@
 //! Finding the merges of a hierarchy.
 
 use rayon::prelude::*;
-use wellfit_core::Result;
+use wellfit_core::{Result, Sample};
 use wellfit_core_linalg::parallel::Chunks;
 use wellfit_core_linalg::vectorized;
 
 use crate::Linkage;
-use crate::sample::Sample;
 
 /// A row of each of two clusters, and the height at which they merge.
 type Join = (usize, usize, f64);

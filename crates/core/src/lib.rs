@@ -54,6 +54,7 @@ mod frame;
 mod labels;
 mod matrix;
 pub mod random;
+mod sample;
 mod schema;
 pub mod split;
 mod targets;
@@ -76,6 +77,7 @@ pub use float::{AnyFrame, AnyView, Float};
 pub use frame::{Frame, Layout};
 pub use labels::{ClassWeight, Classes, Label, Labels};
 pub use matrix::{AnyMatrix, AnySparse};
+pub use sample::Sample;
 pub use schema::{Feature, Kind, Schema};
 pub use targets::{RealTargets, TargetShape, Targets, Values};
 pub use task::{

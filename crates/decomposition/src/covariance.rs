@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
-use wellfit_core::{Complexity, Float, Result, Saved, check, with_view};
+use wellfit_core::{Complexity, Float, Result, Sample, Saved, check, unsupervised, with_view};
 use wellfit_core_linalg::parallel::sum_by;
 
-use crate::sample::{Sample, freedom, unsupervised};
+use crate::moments::freedom;
 
 /// How far a covariance matrix is pulled towards a multiple of the identity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ impl Covariance {
     wellfit_core::setters! { shrinkage: Shrinkage }
 
     fn learn(&self, sample: Sample<'_>) -> Result<CovarianceModel> {
-        let (means, mut matrix) = sample.scatter::<f64>()?;
+        let (means, mut matrix) = crate::moments::scatter::<f64>(sample)?;
         matrix /= if self.shrinkage == Shrinkage::None {
             freedom(sample.total_weight)
         } else {

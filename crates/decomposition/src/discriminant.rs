@@ -6,14 +6,14 @@ use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{
     Adjustment, Classes, Classification, Complexity, CrossFit, Dataset, DecisionFunction,
     Estimator, Features, Fit, FitTransform, Float, Label, Labels, Predict, PredictProba,
-    PredictRow, Probabilities, Result, Saved, Scratch, Transformation, View, check,
+    PredictRow, Probabilities, Result, Sample, Saved, Scratch, Transformation, View, check,
 };
 use wellfit_core_linalg::{Cholesky, Design, Real, Svd};
 
 use crate::Shrinkage;
 use crate::leading::fix_signs;
+use crate::moments::{cross, times};
 use crate::projection::{Projection, numbered, projects};
-use crate::sample::{Sample, cross, times, with_sample};
 
 /// The share of a column's whole variance that is added to its variance within the classes. It
 /// keeps a column that is constant within them finite, and as telling as it should be.
@@ -103,7 +103,7 @@ impl FisherProjection {
             format_args!("from 1 to {most}"),
         )?;
         sample.context.limits.check_matrix::<[f64; 8]>("the classes' means", k, p)?;
-        let (mean, scatter) = sample.scatter::<f64>()?;
+        let (mean, scatter) = crate::moments::scatter::<f64>(sample)?;
         let (gaps, shares) = class_gaps(sample, &mean, codes, k);
         let spread = gaps.map_with_location(|_, class, gap| gap * shares[class].sqrt());
         let mut within = &scatter / total - times(&spread, &spread.transpose());
@@ -222,7 +222,7 @@ impl<X: Features + ?Sized, Y: Labels + ?Sized> Fit<X, Y> for FisherProjection {
         classes.retain_weighted(&mut codes, data.weights);
         classes.require_two()?;
         let (scores, projection, separations) =
-            with_sample(data, None, |sample| self.learn(sample, &codes, classes.len()))?;
+            Sample::with(data, None, |sample| self.learn(sample, &codes, classes.len()))?;
         Ok(DiscriminantModel { classes, scores, projection, separations })
     }
 }

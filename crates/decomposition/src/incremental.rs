@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::{DMatrix, DVector};
-use wellfit_core::{Complexity, Dataset, Features, FitTransform, PartialFit, Result, Saved, check};
+use wellfit_core::{
+    Complexity, Dataset, Features, FitTransform, PartialFit, Result, Sample, Saved, check,
+    unsupervised,
+};
 
 use crate::projection::projects;
-use crate::sample::{Sample, unsupervised, with_sample};
 use crate::{Pca, PcaModel};
 
 /// A [`Pca`] that learns batch by batch, for rows that do not fit in memory at once.
@@ -38,7 +40,7 @@ pub struct IncrementalPcaModel {
 
 impl IncrementalPca {
     fn learn(&self, sample: Sample<'_>) -> Result<IncrementalPcaModel> {
-        self.model(sample, sample.scatter::<f64>()?, sample.total_weight)
+        self.model(sample, crate::moments::scatter::<f64>(sample)?, sample.total_weight)
     }
 
     fn model(
@@ -69,9 +71,11 @@ impl<X: Features + ?Sized, Y: ?Sized> FitTransform<X, Y> for IncrementalPca {}
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for IncrementalPca {
     fn partial_fit(&self, model: &mut IncrementalPcaModel, batch: Dataset<'_, X, Y>) -> Result<()> {
         let schema = &model.projection.inputs;
-        *model = with_sample(batch, Some(schema), |sample| {
-            let ((means, mut scatter), old) =
-                (sample.scatter::<f64>()?, DVector::from_column_slice(model.means()));
+        *model = Sample::with(batch, Some(schema), |sample| {
+            let ((means, mut scatter), old) = (
+                crate::moments::scatter::<f64>(sample)?,
+                DVector::from_column_slice(model.means()),
+            );
             let (gap, total) =
                 (DVector::from(means) - &old, model.total_weight + sample.total_weight);
             scatter.iter_mut().zip(&model.scatter).for_each(|(sum, earlier)| *sum += earlier);

@@ -10,8 +10,8 @@ use wellfit_core_linalg::Eigen;
 use wellfit_kernels_svm::{AsKernel, Kernel, KernelMap, KernelOperator};
 
 use crate::leading;
+use crate::moments::freedom;
 use crate::projection::numbered;
-use crate::sample::freedom;
 
 /// PCA in the space of a kernel, which finds curved directions (Schölkopf, Smola and Müller, 1998).
 /// With a linear kernel it is [`Pca`](crate::Pca), up to the signs.

@@ -5,7 +5,7 @@ use wellfit_core::rand::RngExt;
 use wellfit_core::{Context, Error, Result, View, random};
 use wellfit_core_linalg::Eigen;
 
-use crate::sample::{cross, times};
+use crate::moments::{cross, times};
 
 const MAX_STEPS: usize = 500;
 

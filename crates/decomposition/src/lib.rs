@@ -17,10 +17,10 @@ mod discriminant;
 mod incremental;
 mod kernel_pca;
 mod leading;
+mod moments;
 mod pca;
 mod pca_model;
 mod projection;
-mod sample;
 mod truncated_svd;
 mod tsne;
 

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{
-    Adjustment, AnyView, Complexity, Context, Features, FitTransform, Result, View, check,
+    Adjustment, AnyView, Complexity, Context, Features, FitTransform, Result, Sample, View, check,
+    unsupervised,
 };
 use wellfit_core_linalg::{Design, Eigen, Svd, column_moments};
 
 use crate::PcaModel;
 use crate::leading;
-use crate::sample::{Sample, cross, times, unsupervised};
+use crate::moments::{cross, times};
 
 /// How many components to keep.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -157,7 +158,7 @@ impl Pca {
                 && Design::new(sample.x, sample.weights, true).suits_f32();
             if single && self.keep != Keep::All {
                 let basis = self.basis_of(
-                    sample.scatter::<f32>()?,
+                    crate::moments::scatter::<f32>(sample)?,
                     sample.total_weight,
                     wanted,
                     1e-5,
@@ -167,7 +168,7 @@ impl Pca {
                     return Ok(model(basis));
                 }
             }
-            let scatter = sample.scatter::<f64>()?;
+            let scatter = crate::moments::scatter::<f64>(sample)?;
             // A constant column's eigenvalue is exactly 0, and says nothing of the condition.
             let varying = scatter.1.diagonal().iter().filter(|&&square| square > 0.0).count();
             let basis =

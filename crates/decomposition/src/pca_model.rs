@@ -6,9 +6,9 @@ use wellfit_core::{AnyView, Features, Frame, Layout, Result, Saved, Schema, View
 use wellfit_core_linalg::Eigen;
 use wellfit_core_linalg::parallel::{Chunks, blocks};
 
+use crate::moments::freedom;
 use crate::pca::Basis;
 use crate::projection::{Projection, numbered, projects};
-use crate::sample::freedom;
 
 /// A fitted [`Pca`](crate::Pca). It transforms a row in `O(p · components)` time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

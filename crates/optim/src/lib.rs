@@ -20,8 +20,8 @@
 
 mod calibration;
 mod descent;
-mod gains;
 mod driver;
+mod gains;
 mod gradient_check;
 mod history;
 mod line_search;
@@ -34,8 +34,8 @@ mod schedule;
 
 pub use calibration::SigmoidCalibration;
 pub use descent::{Lbfgs, Minimum, Newton, Stopping};
-pub use gains::AdaptiveGains;
 pub use driver::{Descent, GradientDescent, divergence};
+pub use gains::AdaptiveGains;
 pub use gradient_check::{GradientCheck, check_gradient};
 pub use loss::*;
 pub use margin::{MarginLoss, sharpness};

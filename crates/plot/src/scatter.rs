@@ -45,7 +45,7 @@ fn line(text: impl Display) -> String {
     text.to_string()
         .chars()
         .take(80)
-        .map(|c| if c.is_control() || c >= '\u{fffe}' && c <= '\u{ffff}' { ' ' } else { c })
+        .map(|c| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c })
         .collect()
 }
 

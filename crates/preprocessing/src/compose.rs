@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
     AnyFrame, AnyView, Complexity, Dataset, Estimator, Fit, FitTransform, Float, Frame, Layout,
-    Result, Saved, Schema, Scratch, TransformRow, Transformation, Transformer, check,
+    Result, Sample, Saved, Schema, Scratch, TransformRow, Transformation, Transformer, check,
 };
 use wellfit_core_linalg::map_columns;
 use wellfit_data::{Record, Table, Tabular};
 
-use crate::numeric::{Sample, numeric_model, numeric_step};
+use crate::numeric::{numeric_model, numeric_step};
 
 /// Runs a step on the named columns only. [`and`](Self::and) puts the results of several side by
 /// side; columns that none of them names are left out.

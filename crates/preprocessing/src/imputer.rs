@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    AnyFrame, AnyView, Complexity, Feature, Float, Frame, Kind, Layout, Result, Saved, Schema,
-    View, check, with_view,
+    AnyFrame, AnyView, Complexity, Feature, Float, Frame, Kind, Layout, Result, Sample, Saved,
+    Schema, View, check, with_view,
 };
 use wellfit_core_linalg::{column_moments, map_columns};
 
-use crate::numeric::{Sample, numeric_model, numeric_step};
+use crate::numeric::{numeric_model, numeric_step};
 use crate::order::{Present, each_column};
 
 /// What replaces a missing value.

@@ -1,31 +1,7 @@
 //! What every step from numbers to numbers has in common.
 
-use wellfit_core::{AnyView, Context, Dataset, Features, Float, Result, Schema, View};
+use wellfit_core::{Float, Result, Schema, View};
 use wellfit_data::{ColumnType, Record};
-
-/// The checked training rows of a numeric step, with their float type hidden.
-#[derive(Clone, Copy)]
-pub(crate) struct Sample<'a> {
-    pub(crate) x: AnyView<'a>,
-    pub(crate) schema: &'a Schema,
-    pub(crate) weights: Option<&'a [f64]>,
-    pub(crate) context: Context<'a>,
-}
-
-pub(crate) fn with_sample<X: Features + ?Sized, Y: ?Sized, T>(
-    data: Dataset<'_, X, Y>,
-    fitted: Option<&Schema>,
-    body: impl FnOnce(Sample<'_>) -> Result<T>,
-) -> Result<T> {
-    data.check()?;
-    let input = fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
-    body(Sample {
-        x: input.dense()?.erase(),
-        schema: &input.schema(),
-        weights: data.weights,
-        context: data.context,
-    })
-}
 
 /// Checks the result of transforming one row, as the batch kernels do.
 pub(crate) fn check_row<F: Float>(inputs: &Schema, row: &[F], out: &[F]) -> Result<()> {
@@ -57,20 +33,7 @@ pub(crate) fn numbers_by_name(
 /// Implements the estimator traits for settings with `fn learn(&self, Sample) -> Result<$model>`.
 macro_rules! numeric_step {
     ($settings:ty => $model:ty) => {
-        impl wellfit_core::Estimator for $settings {
-            type Task = wellfit_core::Transformation;
-        }
-
-        impl<X: wellfit_core::Features + ?Sized, Y: ?Sized> wellfit_core::Fit<X, Y> for $settings {
-            type Model = $model;
-
-            fn fit_dataset(
-                &self,
-                data: wellfit_core::Dataset<'_, X, Y>,
-            ) -> wellfit_core::Result<$model> {
-                crate::numeric::with_sample(data, None, |sample| self.learn(sample))
-            }
-        }
+        wellfit_core::unsupervised!($settings => $model);
 
         impl<X: wellfit_core::Features + ?Sized, Y: ?Sized> wellfit_core::FitTransform<X, Y>
             for $settings

@@ -1,9 +1,7 @@
 //! Statistics that need a column's values in order.
 
-use wellfit_core::{Float, Result, with_view};
+use wellfit_core::{Float, Result, Sample, with_view};
 use wellfit_core_linalg::parallel::{self, blocks};
-
-use crate::numeric::Sample;
 
 /// The values of a column that are present and have weight.
 pub(crate) enum Present {

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
     Adjustment, AnyFrame, AnyView, Complexity, Feature, Float, Frame, Layout, Limits, Result,
-    Saved, Schema, View, check, with_view,
+    Sample, Saved, Schema, View, check, with_view,
 };
 use wellfit_core_linalg::parallel::{Chunks, blocks};
 use wellfit_core_linalg::vectorized;
 
-use crate::numeric::{Sample, numeric_model, numeric_step};
+use crate::numeric::{numeric_model, numeric_step};
 
 /// The highest degree; beyond it, powers of standardised columns carry no usable digits.
 const MAX_DEGREE: usize = 100;

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    AnyFrame, AnyView, Feature, Features, Float, Frame, Kind, Result, Saved, Schema, check,
+    AnyFrame, AnyView, Feature, Features, Float, Frame, Kind, Result, Sample, Saved, Schema, check,
 };
 use wellfit_core_linalg::{Moments, map_columns};
 
-use crate::numeric::{Sample, numeric_model};
+use crate::numeric::numeric_model;
 
 /// What a scaler needs in order to learn from more rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

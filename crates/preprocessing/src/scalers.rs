@@ -1,11 +1,11 @@
 //! Standard, min-max and robust scaling.
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::{Complexity, Dataset, Error, Features, Kind, PartialFit, Result, check};
+use wellfit_core::{Complexity, Dataset, Error, Features, Kind, PartialFit, Result, Sample, check};
 use wellfit_core_linalg::{Moments, column_moments, column_ranges};
 
 use crate::ScalerModel;
-use crate::numeric::{Sample, numeric_step, with_sample};
+use crate::numeric::numeric_step;
 use crate::order::each_column;
 use crate::scaler_model::Summary;
 
@@ -92,7 +92,7 @@ impl Complexity for StandardScaler {}
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for StandardScaler {
     fn partial_fit(&self, model: &mut ScalerModel, batch: Dataset<'_, X, Y>) -> Result<()> {
         let Summary::Moments(old) = &model.summary else { return Err(other_scaler()) };
-        *model = with_sample(batch, Some(model.inputs()), |sample| {
+        *model = Sample::with(batch, Some(model.inputs()), |sample| {
             let merged = old
                 .iter()
                 .zip(column_moments(sample.x, sample.weights))
@@ -161,7 +161,7 @@ impl Complexity for MinMaxScaler {}
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for MinMaxScaler {
     fn partial_fit(&self, model: &mut ScalerModel, batch: Dataset<'_, X, Y>) -> Result<()> {
         let Summary::Ranges(old) = &model.summary else { return Err(other_scaler()) };
-        *model = with_sample(batch, Some(model.inputs()), |sample| {
+        *model = Sample::with(batch, Some(model.inputs()), |sample| {
             let merged = old
                 .iter()
                 .zip(column_ranges(sample.x, sample.weights))

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 use rayon::prelude::*;
-use wellfit_core::{Result, StopReason, View};
+use wellfit_core::{Result, Sample, StopReason, View};
+use wellfit_core_linalg::Line;
 use wellfit_core_linalg::parallel::{Chunks, blocks, sum_by};
 use wellfit_core_linalg::tiles::{PANEL, Panels};
 
 use super::KMeansModel;
 use super::kernels::{Scalar, gather, squared, squared_apart, two_least, with_simd};
 use super::scan::{block_rows, each_distances};
-use crate::sample::Sample;
 
 /// The label of a row before the first pass.
 const NONE: u32 = u32::MAX;
@@ -299,10 +299,27 @@ impl<T: Scalar> Piece<T> {
                 count += usize::from(doubt);
             }
             let doubtful = &doubtful[..count];
-            gather(x, doubtful, &mut self.values);
+            // Rows that meet one centre at a time are read where they lie, while the next is fetched.
+            let in_place = pass.panels.is_empty() && x.strides().1 == 1;
+            if !in_place {
+                gather(x, doubtful, &mut self.values);
+            }
+            let values_at = |at: usize| {
+                if in_place {
+                    x.row(doubtful[at]).unwrap_or_default()
+                } else {
+                    &self.values[at * p..][..p]
+                }
+            };
 
             best.clear();
-            for (&row, values) in doubtful.iter().zip(self.values.chunks_exact(p)) {
+            for (at, &row) in doubtful.iter().enumerate() {
+                if in_place && at + 1 < count {
+                    values_at(at + 1)
+                        .chunks(512 / size_of::<T>())
+                        .for_each(|part| Line::Dense(part).prefetch());
+                }
+                let values = values_at(at);
                 let label = self.labels[row - first];
                 let square = if label == NONE {
                     f64::INFINITY
@@ -352,9 +369,7 @@ impl<T: Scalar> Piece<T> {
                 );
             }
 
-            for ((&row, &Best { label, distance }), values) in
-                doubtful.iter().zip(&best).zip(self.values.chunks_exact(p))
-            {
+            for (at, (&row, &Best { label, distance })) in doubtful.iter().zip(&best).enumerate() {
                 if label == NONE {
                     return None;
                 }
@@ -369,7 +384,8 @@ impl<T: Scalar> Piece<T> {
                     [(label, 1.0), (old, -1.0)].into_iter().filter(|&(centre, _)| centre != NONE)
                 {
                     let sums = &mut self.sums[centre as usize * (p + 2)..][..p + 2];
-                    for (sum, (value, mean)) in sums.iter_mut().zip(values.iter().zip(mean)) {
+                    for (sum, (value, mean)) in sums.iter_mut().zip(values_at(at).iter().zip(mean))
+                    {
                         *sum += sign * weight * (value.as_f64() - mean);
                     }
                     sums[p] += sign * weight;

@@ -2,12 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    Complexity, Dataset, Features, FitTransform, PartialFit, Result, Rows, StopReason, check,
-    random, with_view,
+    Complexity, Dataset, Features, FitTransform, PartialFit, Result, Rows, Sample, StopReason,
+    check, random, unsupervised, with_view,
 };
 
 use super::{KMeans, KMeansModel};
-use crate::sample::{Sample, clusterer, with_sample};
 
 /// The batches without a new low of the smoothed inertia after which a fit stops.
 const PATIENCE: usize = 20;
@@ -59,7 +58,7 @@ impl MiniBatchKMeans {
     wellfit_core::setters! { batch_size: usize, max_epochs: usize, seed: u64 }
 
     fn learn(&self, sample: Sample<'_>) -> Result<KMeansModel> {
-        sample.require_rows(self.k)?;
+        crate::require_rows(sample, self.k)?;
         check::at_least("batch_size", self.batch_size, 1).and(check::at_least(
             "max_epochs",
             self.max_epochs,
@@ -149,7 +148,7 @@ fn step(model: &mut KMeansModel, batch: Sample<'_>) -> Result<()> {
     Ok(())
 }
 
-clusterer!(MiniBatchKMeans => KMeansModel);
+unsupervised!(MiniBatchKMeans => KMeansModel);
 
 impl Complexity for MiniBatchKMeans {}
 
@@ -158,6 +157,6 @@ impl<X: Features + ?Sized, Y: ?Sized> FitTransform<X, Y> for MiniBatchKMeans {}
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for MiniBatchKMeans {
     fn partial_fit(&self, model: &mut KMeansModel, batch: Dataset<'_, X, Y>) -> Result<()> {
         check::same_len("clusters in the model", self.k, model.weights.len())?;
-        with_sample(batch, Some(&model.inputs.clone()), |batch| step(model, batch))
+        Sample::with(batch, Some(&model.inputs.clone()), |batch| step(model, batch))
     }
 }

@@ -9,13 +9,15 @@ mod seeding;
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
-use wellfit_core::{Complexity, Features, FitTransform, Result, View, check, random, with_view};
+use wellfit_core::{
+    Complexity, Features, FitTransform, Result, Sample, View, check, random, unsupervised,
+    with_view,
+};
 use wellfit_core_linalg::column_moments;
 
 pub use mini_batch::MiniBatchKMeans;
 pub use model::KMeansModel;
 
-use crate::sample::{Sample, clusterer};
 use kernels::Scalar;
 use lloyd::Lloyd;
 
@@ -95,7 +97,7 @@ impl KMeans {
     }
 
     pub(crate) fn learn(&self, sample: Sample<'_>) -> Result<KMeansModel> {
-        sample.require_rows(self.k)?;
+        crate::require_rows(sample, self.k)?;
         check::at_least("max_iter", self.max_iter, 1)?;
         check::non_negative("tol", self.tol)?;
         let restarts = self.restarts.unwrap_or(if self.centers.is_some() { 1 } else { 4 });
@@ -140,7 +142,7 @@ impl KMeans {
     }
 }
 
-clusterer!(KMeans => KMeansModel);
+unsupervised!(KMeans => KMeansModel);
 
 impl Complexity for KMeans {}
 

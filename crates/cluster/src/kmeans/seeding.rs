@@ -2,12 +2,11 @@
 
 use wellfit_core::rand::RngExt;
 use wellfit_core::random::Generator;
-use wellfit_core::{Result, View};
+use wellfit_core::{Result, Sample, View};
 use wellfit_core_linalg::parallel::Chunks;
 
 use super::kernels::{Scalar, gather, squared_apart};
 use super::scan::{all_panels, scan};
-use crate::sample::Sample;
 
 /// `count` rows drawn in proportion to `mass`, or `None` if there is no mass at all.
 pub(super) fn draw(

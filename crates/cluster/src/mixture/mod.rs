@@ -4,14 +4,13 @@ mod components;
 mod model;
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::{Complexity, Result, StopReason, check, random};
+use wellfit_core::{Complexity, Result, Sample, StopReason, check, random, unsupervised};
 use wellfit_core_linalg::column_moments;
 use wellfit_core_linalg::parallel::{Chunks, blocks};
 
 pub use model::MixtureModel;
 
 use crate::KMeans;
-use crate::sample::{Sample, clusterer};
 use components::{Block, Components, ROWS};
 
 /// The shapes that the components of a mixture may take.
@@ -101,7 +100,7 @@ impl GaussianMixture {
     }
 
     fn learn(&self, sample: Sample<'_>) -> Result<MixtureModel> {
-        sample.require_rows(self.k)?;
+        crate::require_rows(sample, self.k)?;
         check::at_least("restarts", self.restarts, 1).and(check::at_least(
             "max_iter",
             self.max_iter,
@@ -186,6 +185,6 @@ fn pass(sample: Sample<'_>, components: &Components, labels: Option<&[(usize, f6
     })
 }
 
-clusterer!(GaussianMixture => MixtureModel);
+unsupervised!(GaussianMixture => MixtureModel);
 
 impl Complexity for GaussianMixture {}

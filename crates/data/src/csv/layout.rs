@@ -219,13 +219,13 @@ fn full_title_rows(text: &[u8], rows: &[Row], header: Option<bool>) -> usize {
     let is_name = |cell: &String| !parse::is_missing(cell) && !parse::is_missing_number(cell);
     match rows[..rows.len().min(words + 1)] {
         [.., ref title, ref names, _]
-            if words < rows.len() && words < MAX_TITLE_ROWS && header != Some(false) =>
+            if words < rows.len()
+                && words < MAX_TITLE_ROWS
+                && header != Some(false)
+                && blank_between(text, title.end, names.start)
+                && names.cells.iter().all(is_name) =>
         {
-            if blank_between(text, title.end, names.start) && names.cells.iter().all(is_name) {
-                words - 1
-            } else {
-                0
-            }
+            words - 1
         }
         _ => 0,
     }

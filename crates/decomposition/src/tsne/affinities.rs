@@ -1,13 +1,12 @@
 //! Who is whose neighbour, and the pull between them.
 
 use rayon::prelude::*;
-use wellfit_core::{Result, with_view};
+use wellfit_core::{Result, Sample, with_view};
 use wellfit_core_linalg::parallel::{Chunks, blocks, sum_by};
 use wellfit_core_linalg::{Real, vectorized};
 use wellfit_neighbors::NeighborSearch;
 
 use super::LANES;
-use crate::sample::Sample;
 
 /// A vector's worth of one row's neighbours. Spare lanes have an affinity of 0.
 #[derive(Clone, Copy)]

@@ -6,11 +6,10 @@ mod repulsion;
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::rand::RngExt;
-use wellfit_core::{Complexity, Error, Result, Saved, check, random};
+use wellfit_core::{Complexity, Error, Result, Sample, Saved, check, random, unsupervised};
 use wellfit_optim::AdaptiveGains;
 
 use crate::Pca;
-use crate::sample::{Sample, unsupervised};
 use affinities::Affinities;
 use repulsion::Tree;
 
