@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use wellfit_conformance::{Case, assert_close, seeded};
 use wellfit_core::View;
-use wellfit_core_linalg::tiles::{Measure, Panels, Tiled};
+use wellfit_core_linalg::tiles::{FIRST_ROWS, Measure, Panels, Tiled};
 
 fn check<T: Tiled>(case: &Case, picked: &[u32], tolerance: f64) {
     let ((n, cols), x) = (case.x.shape(), &case.x);
@@ -17,7 +17,7 @@ fn check<T: Tiled>(case: &Case, picked: &[u32], tolerance: f64) {
             Measure::Absolute => (a - b).abs(),
             _ => (a - b).powi(2),
         };
-        for decay in [None, Some(0.1)] {
+        for decay in [None, (measure != Measure::Product).then_some(0.1)] {
             T::tile(measure, decay, &rows, picked, &panels, &mut tile);
             for (line, &row) in tile.chunks(panels.stride()).zip(picked) {
                 let sum =
@@ -40,6 +40,16 @@ proptest! {
         check::<f32>(&case, &picked, 1e-4);
         check::<f64>(&case, &picked, 1e-12);
     }
+}
+
+#[test]
+fn decay_is_accurate_down_to_zero_and_keeps_nan() {
+    let points = [0.0, 0.3, 40.0, 700.0, 800.0, f64::INFINITY, f64::NAN];
+    let panels = Panels::new(&points, 1, &FIRST_ROWS[..7]);
+    let mut tile = vec![0.0; panels.stride()];
+    f64::tile(Measure::Absolute, Some(1.0), &points, &[0], &panels, &mut tile);
+    assert_close(&Vec::from_iter((0..4).map(|at| tile[at] * points[at].exp())), &[1.0; 4], 1e-12);
+    assert_close(&tile[4..7], &[0.0, 0.0, f64::NAN], 0.0);
 }
 
 #[test]

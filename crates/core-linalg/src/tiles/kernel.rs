@@ -1,21 +1,27 @@
 //! The register tiles.
 
+use std::f64::consts::{LN_2, LOG2_E};
+
 use fearless_simd::prelude::*;
 
 use super::{Measure, PANEL, Panels};
 use crate::Real;
-use crate::math::{Exp, Kernel, Lane, Vector, splat};
+use crate::math::{Lane, Vector, splat};
 use crate::skinny::dot;
 
 /// The vectors across one register tile.
 const ACROSS: usize = 3;
 
 /// The left rows that pass over a panel before the next is loaded.
-const BATCH: usize = 128;
+const BATCH: usize = 120;
 
 const PRODUCT: u8 = 0;
 const SQUARED: u8 = 1;
 const ABSOLUTE: u8 = 2;
+
+/// Where register tiles land. Its fixed shape lets the compiler keep a tile in registers until then.
+#[repr(align(64))]
+struct Sums<T>([[T; PANEL]; 8]);
 
 pub(super) struct Job<'a, T> {
     pub(super) measure: Measure,
@@ -34,10 +40,10 @@ impl<T: Lane + Real> Job<'_, T> {
     #[inline(always)]
     pub(super) fn run<S: Simd>(&self, simd: S, out: &mut [T]) {
         let stride = self.right.stride();
-        // AVX-512 has 32 registers, room for tiles twice as tall.
+        // AVX-512 has 32 registers. With 16, a fourth row would spill a sum to memory.
         let tall = size_of::<Vector<T, S>>() >= 64;
-        let height = if tall { 8 } else { 4 };
-        let mut norms = [T::of(0.0); BATCH];
+        let height = if tall { 8 } else { 3 };
+        let (mut norms, mut sums) = ([T::of(0.0); BATCH], Sums([[T::of(0.0); PANEL]; 8]));
         for (batch, rows) in self.rows.chunks(BATCH).enumerate() {
             if self.measure == Measure::Expanded {
                 for (norm, &row) in norms.iter_mut().zip(rows) {
@@ -48,19 +54,19 @@ impl<T: Lane + Real> Job<'_, T> {
                 let (panel, mut done) = (self.right.panel(first), 0);
                 while done < rows.len() {
                     let remaining = rows.len() - done;
-                    let group =
-                        &rows[done..][..if remaining < 3 { 1 } else { remaining.min(height) }];
+                    let group = &rows[done..]
+                        [..if remaining < height / 4 + 1 { 1 } else { remaining.min(height) }];
                     let out = &mut out[(batch * BATCH + done) * stride + first..];
                     if group.len() == 1 {
-                        self.measured::<S, 1>(simd, group, panel, out);
+                        self.measured::<S, 1>(simd, group, panel, &mut sums);
                     } else if tall {
-                        self.measured::<S, 8>(simd, group, panel, out);
+                        self.measured::<S, 8>(simd, group, panel, &mut sums);
                     } else {
-                        self.measured::<S, 4>(simd, group, panel, out);
+                        self.measured::<S, 3>(simd, group, panel, &mut sums);
                     }
                     for row in 0..group.len() {
                         let out = &mut out[row * stride..][..PANEL];
-                        self.finish(simd, norms[done + row], first, out);
+                        self.finish(simd, &sums.0[row], norms[done + row], first, out);
                     }
                     done += group.len();
                 }
@@ -74,7 +80,7 @@ impl<T: Lane + Real> Job<'_, T> {
         simd: S,
         rows: &[u32],
         panel: &[[T; PANEL]],
-        out: &mut [T],
+        out: &mut Sums<T>,
     ) {
         match self.measure {
             Measure::Product | Measure::Expanded => {
@@ -92,10 +98,9 @@ impl<T: Lane + Real> Job<'_, T> {
         simd: S,
         rows: &[u32],
         panel: &[[T; PANEL]],
-        out: &mut [T],
+        out: &mut Sums<T>,
     ) {
-        let (lanes, stride, zero) =
-            (Vector::<T, S>::LEN, self.right.stride(), splat::<S, T>(simd, 0.0));
+        let (lanes, zero) = (Vector::<T, S>::LEN, splat::<S, T>(simd, 0.0));
         let mut lines = [self.left; R];
         for (r, line) in lines.iter_mut().enumerate() {
             *line = &self.line(rows[r.min(rows.len() - 1)])[..panel.len()];
@@ -123,34 +128,80 @@ impl<T: Lane + Real> Job<'_, T> {
                     }
                 }
             }
-            for (r, sums) in sums.into_iter().enumerate() {
-                if r < rows.len() {
-                    let out = &mut out[r * stride + offset..][..ACROSS * lanes];
-                    for v in 0..ACROSS {
-                        sums[v].store_slice(&mut out[v * lanes..][..lanes]);
-                    }
+            for (out, sums) in out.0.iter_mut().zip(&sums) {
+                for (v, sum) in sums.iter().enumerate() {
+                    sum.store_slice(&mut out[offset + v * lanes..][..lanes]);
                 }
             }
         }
     }
 
-    /// Completes one row's sums against one panel, while they are still in the first cache.
+    /// Completes one row's sums against the panel that begins at `first`.
     #[inline(always)]
-    fn finish<S: Simd>(&self, simd: S, norm: T, first: usize, out: &mut [T]) {
+    fn finish<S: Simd>(&self, simd: S, sums: &[T; PANEL], norm: T, first: usize, out: &mut [T]) {
         let (lanes, zero) = (Vector::<T, S>::LEN, splat::<S, T>(simd, 0.0));
-        if self.measure == Measure::Expanded {
-            let norms = self.right.norms[first..][..PANEL].chunks_exact(lanes);
-            for (out, norms) in out.chunks_exact_mut(lanes).zip(norms) {
-                let both = Vector::<T, S>::from_slice(simd, norms) + norm;
-                let value = Vector::<T, S>::from_slice(simd, out).mul_add(T::of(-2.0), both);
-                value.simd_lt(zero).select(zero, value).store_slice(out);
+        for part in 0..PANEL / (ACROSS * lanes) {
+            let (offset, mut values) = (part * ACROSS * lanes, [zero; ACROSS]);
+            for (v, value) in values.iter_mut().enumerate() {
+                *value = Vector::<T, S>::from_slice(simd, &sums[offset + v * lanes..][..lanes]);
             }
-        }
-        if let Some(decay) = self.decay {
-            for out in out.chunks_exact_mut(lanes) {
-                let exponent = Vector::<T, S>::from_slice(simd, out) * T::of(-decay);
-                Exp::apply::<S, T>(simd, exponent).store_slice(out);
+            if self.measure == Measure::Expanded {
+                let norms = &self.right.norms[first + offset..][..ACROSS * lanes];
+                for (v, value) in values.iter_mut().enumerate() {
+                    let both =
+                        Vector::<T, S>::from_slice(simd, &norms[v * lanes..][..lanes]) + norm;
+                    let squared = value.mul_add(T::of(-2.0), both);
+                    *value = squared.simd_lt(zero).select(zero, squared);
+                }
+            }
+            if let Some(decay) = self.decay {
+                values = decayed::<S, T>(simd, values, decay);
+            }
+            for (v, value) in values.iter().enumerate() {
+                value.store_slice(&mut out[offset + v * lanes..][..lanes]);
             }
         }
     }
+}
+
+/// Taylor's coefficients of `2ˣ`.
+const POWER_OF_TWO: [f64; 14] = {
+    let (mut terms, mut k) = ([1.0; 14], 1);
+    while k < terms.len() {
+        terms[k] = terms[k - 1] * LN_2 / k as f64;
+        k += 1;
+    }
+    terms
+};
+
+/// `exp(−decay · v)` for `v` of at least 0.
+///
+/// The exponent is rounded already and cannot overflow, which spares the general `exp`'s guards and
+/// exact reduction. The series of several vectors advance together, to hide each step's latency.
+#[inline(always)]
+fn decayed<S: Simd, T: Lane>(
+    simd: S,
+    values: [Vector<T, S>; ACROSS],
+    decay: f64,
+) -> [Vector<T, S>; ACROSS] {
+    let constant = splat::<S, T>;
+    // Adding this rounds to an integer, and leaves a biased exponent in the lowest bits.
+    let magic = constant(simd, 1.5 * (1_u64 << T::FRACTION_BITS) as f64 + T::BIAS);
+    let (mut exponents, mut fractions) = (values, values);
+    for v in 0..ACROSS {
+        exponents[v] *= T::of(-decay * LOG2_E);
+        fractions[v] = exponents[v] - ((exponents[v] + magic) - magic);
+    }
+    let mut series = [constant(simd, POWER_OF_TWO[T::EXP_TERMS]); ACROSS];
+    for &term in POWER_OF_TWO[..T::EXP_TERMS].iter().rev() {
+        for v in 0..ACROSS {
+            series[v] = series[v].mul_add(fractions[v], constant(simd, term));
+        }
+    }
+    for v in 0..ACROSS {
+        let whole = Vector::<T, S>::from_bits((exponents[v] + magic).to_bits() << T::FRACTION_BITS);
+        let tiny = exponents[v].simd_lt(T::of(T::EXP_LOW * LOG2_E));
+        series[v] = tiny.select(constant(simd, 0.0), series[v] * whole);
+    }
+    series
 }

@@ -52,7 +52,7 @@ pub trait Tiled: Real {
     /// Measures the listed `rows` of the row-major matrix `left` against every row of `right`.
     ///
     /// `out` gets [`Panels::stride`] values for each listed row; those past [`Panels::len`] are
-    /// padding. With a `decay`, each value `v` becomes `exp(−decay · v)`.
+    /// padding. With a `decay` above 0, which is for distances, each `v` becomes `exp(−decay · v)`.
     ///
     /// # Panics
     /// If a row is out of range, or `out` is too short.
