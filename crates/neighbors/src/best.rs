@@ -22,7 +22,7 @@ impl Goal {
 #[derive(Debug)]
 pub(crate) struct Best<'a> {
     list: &'a mut Vec<f64>,
-    k: usize,
+    pub(crate) k: usize,
     /// Only what comes before this can enter. It is finite, so padding at infinity never does.
     worst: Found,
 }

@@ -6,7 +6,7 @@ use wellfit_core::{AnyView, Layout, Scratch, View};
 use wellfit_core_linalg::parallel::{self, Chunks, blocks};
 use wellfit_core_linalg::tiles::{Measure, PANEL, Panels, Tiled};
 
-use crate::best::{Best, sort};
+use crate::best::{Best, Found, sort};
 use crate::partition::spatial_order;
 use crate::points::Points;
 use crate::sketch::{BATCH, Sketcher};
@@ -163,13 +163,15 @@ impl Batch<'_> {
     fn reach(&self, best: &Best<'_>) -> f32 {
         let sketcher = &self.brute.sketcher;
         let own = if sketcher.manhattan { 1.0 } else { 2.0 };
+        // Sums that underflow are ties, whatever the rows' true distances.
+        let limit = best.limit() + f64::MIN_POSITIVE;
         let length = match self.power {
-            1.0 => best.limit(),
-            2.0 => best.limit().sqrt(),
+            1.0 => limit,
+            2.0 => limit.sqrt(),
             // Hölder's inequality bounds the sketches' norm by the p-norm.
             p => {
                 let stretch = (self.points.cols as f64).powf((1.0 / own - 1.0 / p).max(0.0));
-                best.limit().powf(p.recip()) * stretch
+                limit.powf(p.recip()) * stretch
             }
         };
         let length = length * sketcher.scale * (1.0 + 1e-6);
@@ -187,7 +189,7 @@ impl Batch<'_> {
         hits: &mut Vec<f64>,
     ) {
         let Brute { sketcher, blocks } = self.brute;
-        let (manhattan, slack, cols) = (sketcher.manhattan, sketcher.slack, self.points.cols);
+        let (manhattan, slack) = (sketcher.manhattan, sketcher.slack);
         // Near blocks go first, so that the limits are tight by the time of the far ones.
         for (at, Block { mean, .. }) in blocks.iter().enumerate() {
             let mut nearest = f32::INFINITY;
@@ -231,15 +233,31 @@ impl Batch<'_> {
                         }
                     }
                 }
-                let (values, best) = (&self.queries[query * cols..][..cols], &mut best[query]);
-                for &[bound, row] in if hits.len() > 8 { sort(hits) } else { hits.as_chunks().0 } {
-                    if bound <= f64::from(reach[query]) {
-                        let before = best.limit();
-                        best.offer(self.points.sum(values, row as u32, self.power), row as u32);
-                        if best.limit() < before {
-                            reach[query] = self.reach(best);
-                        }
-                    }
+                if !hits.is_empty() {
+                    self.measure(
+                        query,
+                        hits.as_chunks_mut().0,
+                        &mut best[query],
+                        &mut reach[query],
+                    );
+                }
+            }
+        }
+    }
+
+    /// Offers the rows whose bounds stay within reach. The likeliest go first, and so tighten it.
+    #[inline(always)]
+    fn measure(&self, query: usize, hits: &mut [Found], best: &mut Best<'_>, reach: &mut f32) {
+        let values = &self.queries[query * self.points.cols..][..self.points.cols];
+        if hits.len() / 2 > best.k {
+            hits.select_nth_unstable_by_key(best.k, |hit| hit[0].to_bits());
+        }
+        for &[bound, row] in &*hits {
+            if bound <= f64::from(*reach) {
+                let before = best.limit();
+                best.offer(self.points.sum(values, row as u32, self.power), row as u32);
+                if best.limit() < before {
+                    *reach = self.reach(best);
                 }
             }
         }
