@@ -90,6 +90,8 @@ impl FourierFeatures {
     fn draw(&self, training: &Training<'_>) -> Result<FourierFeaturesModel> {
         let (count, cols) = (self.n_components, training.schema.len());
         training.context.limits.check_matrix::<[f64; 2]>("the frequencies", count, cols)?;
+        // Reading the rows finds any missing value.
+        training.sample::<f64>()?;
         let gamma =
             training.space.kernel.and_then(Kernel::gamma).map_or(1.0, |gamma| gamma.at(1.0));
         let mut generator = random::generator(self.seed, 0);

@@ -65,7 +65,7 @@ macro_rules! svm_estimator {
                 /// How far the optimality conditions may be violated.
                 tol: f64 = 1e-3,
                 /// The most updates of a pair of coefficients; `None` stands for the larger of ten
-                /// million and 200 for each row.
+                /// million and 2,000 for each row.
                 max_iter: Option<usize> = None,
                 /// Whether missing `tol` gives the model so far, not an error.
                 fixed_budget: bool = false,

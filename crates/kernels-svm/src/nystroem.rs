@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::rand::RngExt;
 use wellfit_core::{
-    Adjustment, Complexity, Dataset, Error, Features, Fit, FitTransform, Float, Frame, Result,
-    Scratch, TransformRow, Transformation, Transformer, View, check, random,
+    Adjustment, Complexity, Dataset, Features, Fit, FitTransform, Float, Frame, Result, Scratch,
+    TransformRow, Transformation, Transformer, View, check, random,
 };
 use wellfit_core_linalg::{Cholesky, Eigen, product};
 
 use crate::expansion::{Expansion, Group};
-use crate::kernel::Needs;
+use crate::kernel::{Needs, overflow};
 use crate::machine::{kernel_estimator, saved_model};
 use crate::training::{Sample, Training};
 use crate::{AsKernel, Kernel};
@@ -97,9 +97,7 @@ pub(crate) fn landmarks(
     rows.sort_unstable();
     let matrix = sample.matrix(&rows, &rows);
     if !matrix.iter().all(|value| value.is_finite()) {
-        return Err(Error::data(
-            "the kernel's values overflow or are not numbers; rescale the columns",
-        ));
+        return Err(overflow());
     }
     // Repeated landmarks make the matrix singular, so its diagonal is lifted a little.
     let lift = 1e-8 * matrix.amax();

@@ -30,7 +30,7 @@ kernel_estimator! {
     /// | `max_iter` | 1,000 | At least 1 |
     ///
     /// Up to 1,024 rows are solved directly. More are solved by conjugate gradients with a Nyström
-    /// preconditioner, in `O(n² p)` time an iteration, and at most 256 MiB beyond the rows.
+    /// preconditioner, in `O(n² p)` time an iteration, and memory for the rows and up to 256 MiB.
     /// Predicting a row takes `O(n p)`.
     ///
     /// Missing or infinite values, an indefinite system and a missed tolerance are errors. Weights
@@ -168,10 +168,10 @@ fn add(to: &mut [f64], factor: f64, vector: &[f64]) {
 
 /// Conjugate gradients. With an intercept, every direction is projected so that `Σβ` stays 0, and
 /// the part of the residual that this removes goes to the intercept.
-fn fit(
+fn fit<K>(
     training: &Training<'_>,
     y: &[f64],
-    settings: &KernelRidge<Kernel>,
+    settings: &KernelRidge<K>,
 ) -> Result<(Expansion, usize)> {
     let rows = &training.rows;
     let ridge = rows.iter().map(|&row| settings.alpha / training.weight(row)).collect();
@@ -251,13 +251,10 @@ impl<X: Features + ?Sized, Y: Values + ?Sized, K: AsKernel> Fit<X, Y> for Kernel
         check::positive("tol", self.tol)?;
         check::at_least("max_iter", self.max_iter, 1)?;
         data.check_supervised()?;
-        // The kernel travels with the training rows, so the solver needs no type parameter.
-        let (y, settings) = (data.y.values()?, self.clone().kernel(Kernel::Precomputed));
+        let y = data.y.values()?;
         let needs = Needs { balanced: self.intercept, rough: false };
         let (expansion, iterations) =
-            Training::with(self.kernel.as_kernel(), data, None, needs, |own| {
-                fit(own, &y, &settings)
-            })?;
+            Training::with(self.kernel.as_kernel(), data, None, needs, |own| fit(own, &y, self))?;
         Ok(KernelRidgeModel { kernel: self.kernel.clone(), expansion, iterations })
     }
 }

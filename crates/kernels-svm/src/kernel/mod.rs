@@ -7,12 +7,16 @@ mod sparse;
 mod tiles;
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::{Result, check};
+use wellfit_core::{Error, Result, check};
 
 pub use matrix::{kernel_matrix, kernel_product};
 pub(crate) use points::{Left, Points, Source};
 pub(crate) use space::{Needs, Space};
 pub(crate) use tiles::{Block, Evaluator, HEIGHT, Number};
+
+pub(crate) fn overflow() -> Error {
+    Error::data("the kernel's values overflow or are not numbers; rescale the columns")
+}
 
 /// A setting whose natural size depends on the data. A plain number converts to `Absolute`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

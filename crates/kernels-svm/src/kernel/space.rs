@@ -7,8 +7,8 @@ use wellfit_core_linalg::{Moments, Real, column_moments};
 
 use super::{Amount, Kernel, KernelRef, Source};
 
-/// From this many columns on, a kernel value costs more than fetching it from a cache.
-pub(super) const WIDE: usize = 33;
+/// From this many columns on, squared distances are much quicker from products.
+const WIDE: usize = 33;
 
 /// What a method allows.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,6 +1,7 @@
 //! Tiles of compressed rows, through a list of the rows that use each column.
 
 use wellfit_core_linalg::tiles::{Measure, Tiled};
+use wellfit_core_linalg::vectorized;
 
 use super::{Left, Points};
 
@@ -59,16 +60,25 @@ impl<T: Tiled> Postings<T> {
                     .for_each(|&(other, theirs)| out[other as usize] += T::of(value) * theirs);
             }
         }
-        if self.measure != Measure::Product {
-            for (other, (out, theirs)) in out.iter_mut().zip(&self.norms).enumerate() {
-                let (both, shared) = (norm + theirs, 2.0 * out.as_f64());
-                let cancelled = shared > both * (1.0 - 1e-6);
-                *out = T::of(if cancelled {
-                    self.merged(left, row, other as u32)
-                } else {
-                    both - shared
-                });
-            }
+        if self.measure == Measure::Product {
+            return;
+        }
+        // A distance that cancelled most of its digits is marked, and measured again.
+        let mut cancelled = false;
+        vectorized(
+            #[inline(always)]
+            || {
+                for (out, theirs) in out.iter_mut().zip(&self.norms) {
+                    let (both, shared) = (norm + theirs, 2.0 * out.as_f64());
+                    let lost = shared > both * (1.0 - 1e-6);
+                    *out = T::of(if lost { -1.0 } else { both - shared });
+                    cancelled |= lost;
+                }
+            },
+        );
+        if cancelled {
+            let marked = out.iter_mut().zip(0..).filter(|(out, _)| out.as_f64() < 0.0);
+            marked.for_each(|(out, other)| *out = T::of(self.merged(left, row, other)));
         }
     }
 

@@ -7,7 +7,6 @@ use wellfit_core_linalg::parallel::{self, Chunks};
 use wellfit_core_linalg::tiles::{Measure, PANEL, Panels, Tiled};
 use wellfit_core_linalg::vectorized;
 
-use super::space::WIDE;
 use super::sparse::Postings;
 use super::{Kernel, KernelRef, Left, Points, Space};
 
@@ -53,9 +52,15 @@ pub(crate) struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    /// Whether a value costs more to compute than to fetch from a cache.
-    pub(crate) fn is_costly(&self) -> bool {
-        self.space.kernel.is_none() || self.space.shift.as_ref().is_none_or(|s| s.len() >= WIDE)
+    /// Whether a cache that holds this `share` of the matrix would save more than it costs.
+    pub(crate) fn gains_by_caching(&self, share: f64) -> bool {
+        /// The columns at which computing a value takes as long as storing and fetching it.
+        const EVEN: f64 = 128.0;
+        match (&self.space.shift, self.space.kernel) {
+            (_, Some(Kernel::Precomputed)) => false,
+            (Some(shift), Some(_)) => share * shift.len() as f64 >= EVEN,
+            _ => true,
+        }
     }
 
     /// About how many simple operations one value takes.
@@ -74,7 +79,7 @@ impl Evaluator<'_> {
 
     /// The left rows of one tile. Cheap values are used while they are in the first cache.
     pub(crate) fn height(&self) -> usize {
-        if self.is_costly() { HEIGHT } else { 16 }
+        if self.work() > 2 { HEIGHT } else { 16 }
     }
 
     fn measure(&self) -> Measure {

@@ -7,11 +7,13 @@ use wellfit_core_linalg::parallel::{self, Chunks};
 use wellfit_core_linalg::tiles::PANEL;
 use wellfit_core_linalg::vectorized;
 
-use super::working_set::knob;
 use crate::kernel::{Block, HEIGHT, Number};
 use crate::training::Sample;
 
 const INACTIVE: u32 = u32::MAX;
+
+/// The size of a working set whose matrix is gathered from the cache. Computing one is quicker.
+const CACHED_SET: usize = 8 * PANEL;
 
 pub(crate) struct Gram<'a, T> {
     pub(crate) sample: &'a Sample<'a, T>,
@@ -40,16 +42,15 @@ struct Cache<T> {
 impl<'a, T: Number> Gram<'a, T> {
     pub(crate) fn new(sample: &'a Sample<'a, T>, rows: &'a [u32], cache_bytes: usize) -> Self {
         let (n, capacity) = (rows.len(), cache_bytes / size_of::<T>());
-        let cache =
-            (sample.evaluator.is_costly() && capacity / n >= n.min(knob("QC", 384))).then(|| {
-                Cache {
-                    lines: vec![Vec::new(); n],
-                    used: vec![0; n],
-                    round: 0,
-                    held: Vec::new(),
-                    capacity,
-                    overflowed: false,
-                }
+        let share = (capacity as f64 / (n as f64).powi(2)).min(1.0);
+        let cache = (sample.evaluator.gains_by_caching(share) && capacity / n >= n.min(CACHED_SET))
+            .then(|| Cache {
+                lines: vec![Vec::new(); n],
+                used: vec![0; n],
+                round: 0,
+                held: Vec::new(),
+                capacity,
+                overflowed: false,
             });
         Self { sample, rows, active: Vec::new(), places: Vec::new(), blocks: Vec::new(), cache }
     }
@@ -64,7 +65,7 @@ impl<'a, T: Number> Gram<'a, T> {
 
     /// The most variables of a working set.
     pub(super) fn set_size(&self) -> usize {
-        if self.cache.is_some() { knob("QC", 384) } else { knob("Q", 384) }
+        if self.cache.is_some() { CACHED_SET } else { 2 * CACHED_SET }
     }
 
     /// Whether choosing `var` means computing a row for the cache.

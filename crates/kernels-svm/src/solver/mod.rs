@@ -12,7 +12,7 @@ mod working_set;
 use serde::{Deserialize, Serialize};
 use wellfit_core::{Context, Error, Result, StopReason, check};
 
-use crate::kernel::Number;
+use crate::kernel::{Number, overflow};
 pub(crate) use gram::Gram;
 use pairs::Pairs;
 use working_set::WorkingSet;
@@ -172,7 +172,7 @@ pub(crate) fn solve<T: Number>(
     context: Context<'_>,
 ) -> Result<Solution> {
     let n = problem.targets.len();
-    let max_iter = budget.max_iter.unwrap_or(10_000_000.max(200 * n));
+    let max_iter = budget.max_iter.unwrap_or(10_000_000.max(2000 * n));
     let (mut set, mut pairs, mut shelves) = (WorkingSet::new(n), Pairs::default(), Vec::new());
     let (mut iterations, mut rechecked) = (0, false);
     gram.activate_all();
@@ -225,10 +225,6 @@ pub(crate) fn solve<T: Number>(
     unshelve(gram, &mut shelves, &mut state);
     let convergence = Convergence { objective: problem.objective(&state), iterations, stop };
     Ok(Solution { intercept: problem.intercept(&state), state, convergence })
-}
-
-fn overflow() -> Error {
-    Error::data("the kernel's values overflow or are not numbers; rescale the columns")
 }
 
 /// Solves the problem for each of the rising `cs`, each time starting from the last solution.

@@ -5,9 +5,8 @@ use wellfit_core::Result;
 use super::{Gram, Problem, State, overflow};
 use crate::kernel::Number;
 
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().map_or(default, |v| v.parse().unwrap())
-}
+/// The most rows that one round adds to the cache.
+const MISSES: usize = 96;
 
 pub(super) struct WorkingSet {
     /// The gain of raising, and the cost of lowering, each active variable.
@@ -112,16 +111,12 @@ impl WorkingSet {
             }
         };
         // A row that the cache lacks is costly, and many of the offenders will never move.
-        let (mut misses, most) = (0, knob("MISS", 64));
+        let mut misses = 0;
         let mut affordable = |var: &u32| {
             misses += usize::from(gram.lacks(*var));
-            misses <= most
+            misses <= MISSES
         };
-        offenders
-            .by_ref()
-            .take(size * knob("FRESH", 50) / 100)
-            .take_while(&mut affordable)
-            .for_each(&mut add);
+        offenders.by_ref().take(size / 2).take_while(&mut affordable).for_each(&mut add);
         let free = |&var: &u32| {
             gram.is_active(var) && problem.is_free(var as usize, state.beta[var as usize])
         };

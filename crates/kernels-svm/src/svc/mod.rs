@@ -31,7 +31,7 @@ svm_estimator! {
     /// | `class_weight` | Uniform | See [`ClassWeight`] |
     /// | `calibration` | Leave-one-out | See [`Calibration`] |
     /// | `tol` | `1e-3` | Above 0, in units of the decision value |
-    /// | `max_iter` | Ten million, or 200 a row | At least 1 |
+    /// | `max_iter` | Ten million, or 2,000 a row | At least 1 |
     /// | `fixed_budget` | `false` | Whether reaching `max_iter` gives a model, not an error |
     /// | `cache_bytes` | 256 MiB | Any |
     ///

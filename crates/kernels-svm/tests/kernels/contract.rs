@@ -1,5 +1,6 @@
 use wellfit_conformance::{Case, Check, Conformance, Subject, assert_refused};
 use wellfit_core::nalgebra::{DMatrix, dmatrix};
+use wellfit_core::nalgebra_sparse::CsrMatrix;
 use wellfit_core::{
     AnyView, ClassWeight, Dataset, DecisionFunction, Fit, FitUnsupervised, Frame, Limits,
     PredictRow, Result, Scratch, with_view,
@@ -82,11 +83,15 @@ fn one_row_allocates_nothing() -> Result<()> {
 
 #[test]
 fn memory_is_the_rows_and_the_cache() {
-    let (case, cache) = (Case::new(3000, 40, 2, 0), 5 << 20);
-    let fit = || assert!(Svc::new().cache_bytes(cache).fit(&case.x, &case.labels).is_ok());
-    let peak = wellfit_conformance::with_threads(1, || allocation_counter::measure(fit).bytes_max);
-    // The kernel matrix alone would take 36 MB.
-    assert!(peak < 12 << 20, "{peak} bytes");
+    let case = Case::new(4000, 40, 2, 0);
+    let sparse = CsrMatrix::from(&crate::sparse_rows(4000, 0));
+    for x in [Frame::from(case.x), Frame::from(sparse)] {
+        let fit = || assert!(Svc::new().cache_bytes(13 << 20).fit(&x, &case.labels).is_ok());
+        let peak =
+            wellfit_conformance::with_threads(1, || allocation_counter::measure(fit).bytes_max);
+        // The kernel matrix alone would take 64 MB in `f32`.
+        assert!(peak < 24 << 20, "{peak} bytes");
+    }
 }
 
 #[test]

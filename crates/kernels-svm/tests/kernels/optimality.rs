@@ -80,7 +80,7 @@ proptest! {
     #[test]
     fn solutions_are_optimal(
         n in prop_oneof![10_usize..300, 1200_usize..2000],
-        cols in proptest::sample::select(&[2, 7, 40][..]),
+        cols in proptest::sample::select(&[2, 7, 40, 130][..]),
         kernel in proptest::sample::select(vec![
             Kernel::default(), Kernel::Linear, Kernel::polynomial(2), Kernel::laplacian(0.1),
         ]),
@@ -93,7 +93,10 @@ proptest! {
 
 #[test]
 fn a_cache_that_overflows_changes_no_solution() -> Result<()> {
-    check(&Case::new(3000, 40, 2, 0), Kernel::default(), 3.0, 4 << 20)
+    // Copies of a few columns make rows that are wide, yet mostly far from the margin.
+    let case = Case::new(2000, 6, 2, 0);
+    let wide = case.with_x(DMatrix::from_fn(2000, 480, |row, col| case.x[(row, col % 6)]));
+    check(&wide, Kernel::default(), 3.0, 3 << 20)
 }
 
 #[test]
