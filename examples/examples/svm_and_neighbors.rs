@@ -38,7 +38,9 @@ fn regress() -> Result<()> {
     ] {
         println!("{name:16} R² {:.3}", metrics::r2(&test.y, &predicted, None)?);
     }
-    let usual = OneClassSvm::new().nu(0.05).fit_unsupervised(&x)?.predict(&new)?;
+    // A narrow kernel would hug so few rows, and flag many ordinary new ones.
+    let smooth = Kernel::rbf(Amount::Relative(0.1));
+    let usual = OneClassSvm::new().kernel(smooth).nu(0.05).fit_unsupervised(&x)?.predict(&new)?;
     let odd = usual.iter().filter(|&&usual| !usual).count();
     println!("\n{odd} of {} test rows are unlike the training rows", usual.len());
     Ok(())

@@ -20,6 +20,7 @@ svm_estimator! {
     ///
     /// It minimises `½ βᵀKβ` with each `βᵢ` from 0 to its row's weight, and `Σβ` equal to `nu` times
     /// the total weight. At most that share of the training rows then lies outside the region.
+    /// Of new rows it can be as many as the share of support vectors, so lower `gamma` if that is high.
     ///
     /// | Setting | Default | Range |
     /// |---|---|---|
