@@ -37,6 +37,6 @@ pub use dense::{Cholesky, Dense, Eigen, Gram, Svd, covariance, product};
 pub use design::{Design, linear_row, linear_scores};
 #[cfg(feature = "dense")]
 pub use least_squares::{Accuracy, LeastSquares, MatrixProblem, Problem, Solution};
-pub use lines::{Line, Lines};
+pub use lines::{Line, Lines, prefetch};
 pub use real::{Real, vectorized};
 pub use sparse::nonzero_weights;

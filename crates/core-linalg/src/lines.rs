@@ -65,20 +65,29 @@ impl<'a, T: Real> Line<'a, T> {
     #[inline(always)]
     pub fn prefetch(self) {
         if let Self::Sparse(at, _) = self {
-            prefetch(at);
+            stream(at);
         }
-        prefetch(self.values());
+        stream(self.values());
     }
 }
 
 #[inline(always)]
+fn stream<T>(values: &[T]) {
+    let (start, end) = (values.as_ptr().addr(), values.as_ptr().addr() + size_of_val(values));
+    for line in 0..(end.div_ceil(64) - start / 64).min(12) {
+        prefetch(values.as_ptr().wrapping_byte_add(64 * line));
+    }
+}
+
+/// Asks for the cache line at an address that will be used soon.
+#[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-fn prefetch<T>(values: &[T]) {
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
-    for line in 0..(size_of_val(values) / 64 + 2).min(10) {
+    {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(64 * line)) }
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 }
 
@@ -110,6 +119,12 @@ impl<T: Real> Lines<T> {
             None => Line::Dense(&self.values[stored]),
             Some(positions) => Line::Sparse(&positions[stored.clone()], &self.values[stored]),
         }
+    }
+
+    /// Asks for the bounds of a line to be brought into cache, some time before the line itself.
+    #[inline(always)]
+    pub fn prefetch_bounds(&self, index: usize) {
+        prefetch(&self.offsets[index]);
     }
 
     /// The rows of `x`, each entry mapped by `cell(row, col, value)`.
@@ -216,20 +231,10 @@ impl Lines<f64> {
         let (mut positions, mut values) = (Vec::with_capacity(most), Vec::with_capacity(most));
         let mut offsets = vec![0];
         for row in 0..x.n_rows() {
-            let mut put = |col: usize, value: f64| {
+            x.each_in_row_with(row, &filled, |col, value| {
                 positions.push(col as u32);
                 values.push(value - shift[col]);
-            };
-            let mut pending = filled.iter().copied().peekable();
-            x.each_in_row(row, |col, value| {
-                while let Some(other) = pending.next_if(|&other| other <= col) {
-                    if other < col {
-                        put(other, 0.0);
-                    }
-                }
-                put(col, value);
             });
-            pending.for_each(|col| put(col, 0.0));
             offsets.push(values.len());
         }
         Self { offsets, positions: Some(positions), values }

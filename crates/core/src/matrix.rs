@@ -104,6 +104,27 @@ impl AnyMatrix<'_> {
         }
     }
 
+    /// As [`each_in_row`](Self::each_in_row), with a 0 for each of the rising columns `filled` that
+    /// the row does not store.
+    #[inline]
+    pub fn each_in_row_with(
+        &self,
+        row: usize,
+        filled: &[usize],
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        let mut pending = filled.iter().copied().peekable();
+        self.each_in_row(row, |col, value| {
+            while let Some(other) = pending.next_if(|&other| other <= col) {
+                if other < col {
+                    visit(other, 0.0);
+                }
+            }
+            visit(col, value);
+        });
+        pending.for_each(|col| visit(col, 0.0));
+    }
+
     /// The row, column and value of the first stored entry whose value meets `condition`.
     pub fn find(&self, condition: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
         (0..self.n_rows()).find_map(|row| {

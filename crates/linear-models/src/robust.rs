@@ -125,8 +125,9 @@ impl HuberRegression {
         let (mut x, mut iterations, mut last) = (vec![0.0; sample.x.n_cols() + 1], 0, None);
         for _ in 0..max_iter.max(1) {
             likelihood.family = Family::Huber(&y, HuberLoss { delta: epsilon * scale });
+            // Outliers can make up nearly all of the value, so the tolerance follows the scale.
             let stopping =
-                Stopping { tol, abs_tol: tol * scale * scale * y.len() as f64, max_iter };
+                Stopping { tol: 1e-16, abs_tol: tol * scale * scale * y.len() as f64, max_iter };
             let found = likelihood
                 .minimize((alpha * scale).recip(), stopping, Some(x))?
                 .converged("Huber regression")?;

@@ -2,13 +2,23 @@
 
 use wellfit_core::rand::seq::SliceRandom;
 use wellfit_core::{Result, StopReason, check, random};
-use wellfit_core_linalg::{Lines, Real, parallel};
+use wellfit_core_linalg::{Lines, Real, parallel, prefetch};
 use wellfit_optim::{Minimum, Stopping};
 
 use super::{Dual, DualLoss, Solved};
 
 /// The share of a row's mean squared length that the intercept's column gets.
-const BIAS_SHARE: f64 = 0.1;
+const BIAS_SHARE: f64 = 0.05;
+
+/// How many rows ahead the memory is asked for.
+const AHEAD: usize = 4;
+
+/// How much a step is lengthened, where the share `coupling` of its curvature comes from the
+/// coefficients. Other rows will undo a part of such a step, so overshooting saves passes.
+#[inline(always)]
+fn relaxation(coupling: f64) -> f64 {
+    1.0 + 0.35 * coupling
+}
 
 /// What the ascent keeps of a row.
 #[derive(Clone, Copy)]
@@ -45,9 +55,11 @@ impl Row {
         let (mut low, mut high) = (-margin - self.reach * (1.0 - old), -margin + self.reach * old);
         for _ in 0..40 {
             let miss = odds + margin + self.reach * (size - old);
-            let step = -miss / (1.0 + self.reach * size * (1.0 - size));
+            let give = (1.0 + self.reach * size * (1.0 - size)).recip();
+            let step = -miss * give;
             if step.abs() < 0.5 {
-                (self.odds, size) = (odds + step, sigmoid(odds + step));
+                self.odds = odds + relaxation(1.0 - give) * step;
+                size = sigmoid(self.odds);
                 return (self.target * size, gap, size);
             }
             (low, high) = if miss > 0.0 { (low, high.min(odds)) } else { (low.max(odds), high) };
@@ -80,8 +92,10 @@ impl Ascent<'_> {
         let (mut tally, mut kept, softness) = (Tally::default(), 0, self.loss.softness());
         let (mut level, mut balance) = (self.level, self.balance);
         for at in 0..order.len() {
-            if let Some(&ahead) = order.get(at + 4) {
-                self.lines.line(ahead as usize).prefetch();
+            if let Some(&far) = order.get(at + 2 * AHEAD) {
+                self.lines.prefetch_bounds(far as usize);
+                prefetch(&self.rows[far as usize]);
+                self.lines.line(order[at + AHEAD] as usize).prefetch();
             }
             let index = order[at];
             let (row, line) = (&mut self.rows[index as usize], self.lines.line(index as usize));
@@ -91,7 +105,9 @@ impl Ascent<'_> {
             } else {
                 let ((low, high), error) = (self.loss.bounds(row.target), row.target - score);
                 let slope = error - softness * row.dual;
-                let dual = (row.dual + slope / (row.reach + softness)).max(low).min(high);
+                let give = (row.reach + softness).recip();
+                let dual =
+                    (row.dual + relaxation(row.reach * give) * slope * give).max(low).min(high);
                 let best = if softness > 0.0 {
                     (error / softness).max(low).min(high)
                 } else if error > 0.0 {
@@ -210,7 +226,7 @@ impl Dual<'_> {
             }
             sample.context.report("dual coordinate ascent", iterations, max_iter, None)?;
             // The pass's own gap is stale, so it only says when an exact one is worth computing.
-            let promising = caution * gap <= 1.5 * tol * value + abs_tol;
+            let promising = caution * gap <= tol.max(1e-14) * value + abs_tol;
             if promising || iterations >= max_iter {
                 let x = [&ascent.beta[..], &[ascent.level]].concat();
                 let duals: Vec<f64> = ascent.rows.iter().map(|row| row.dual).collect();

@@ -4,7 +4,7 @@
 
 use wellfit_core::{Result, StopReason, check};
 use wellfit_core_linalg::{Accuracy, Gram, LeastSquares, MatrixProblem, Real, parallel::sum_by};
-use wellfit_optim::{Minimum, Stopping};
+use wellfit_optim::{AbsoluteLoss, Loss, Minimum, Stopping};
 
 use super::{Dual, Solved};
 use crate::smooth::factor_with_jitter;
@@ -107,6 +107,10 @@ impl Dual<'_> {
             (self.targets.len(), self.sample.all_weights(), self.sample.total_weight());
         let size = Some(sum_by(n, |row| weights[row] * self.targets[row].abs()) / total);
         let size = size.filter(|&size| size > 0.0).unwrap_or(1.0);
+        // A few wild targets can make up nearly all of the objective, and must not loosen the fit.
+        let sizes: Vec<f64> = self.targets.iter().map(|target| target.abs()).collect();
+        let median = AbsoluteLoss.baseline(&sizes, self.sample.weights)[0];
+        let ordinary = total * if median > 0.0 { size.min(10.0 * median) } else { size };
         let start = |&target: &f64| {
             // Starting near a dual of 0 nearly meets the constraints, whatever the quantile.
             let from_low = (-self.loss.bounds(target).0).clamp(0.1, 0.9);
@@ -129,7 +133,9 @@ impl Dual<'_> {
                 sum_by(n, |row| weights[row] * points[row].gap()),
             );
             self.sample.context.report("interior point", iterations, max_iter, Some(value))?;
-            if gap <= tol * value + abs_tol + 1e-13 * size * total && violation <= tol.max(1e-10) {
+            if gap <= tol * value.min(ordinary) + abs_tol + 1e-13 * ordinary
+                && violation <= tol.max(1e-10)
+            {
                 break (value, StopReason::Converged);
             } else if iterations == max_iter {
                 break (value, StopReason::BudgetSpent);

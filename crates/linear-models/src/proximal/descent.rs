@@ -167,10 +167,10 @@ impl<H: Hessian> Walk<'_, H> {
             if m <= 2000.0 && *spent >= m * m * (dot as f64 + 0.1 * m + 20.0) {
                 self.solve_exactly(&working);
                 (trail, *spent) = (Vec::new(), 0.0);
-            } else if trail.len() > WINDOW {
-                if let Some(point) = extrapolate(&std::mem::take(&mut trail)) {
-                    self.try_point(&working, &point);
-                }
+            } else if trail.len() > WINDOW
+                && let Some(point) = extrapolate(&std::mem::take(&mut trail))
+            {
+                self.try_point(&working, &point);
             }
         }
     }
