@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    AnyFrame, AnyView, Complexity, Dataset, Estimator, Fit, FitTransform, Float, Frame, Layout,
+    AnyFrame, AnyMatrix, Complexity, Dataset, Estimator, Fit, FitTransform, Float, Frame, Layout,
     Result, Saved, Schema, Scratch, TransformRow, Transformation, Transformer, check,
 };
 use wellfit_core_linalg::map_columns;
 use wellfit_data::{Record, Table, Tabular};
 
-use crate::numeric::{Sample, numeric_model, numeric_step};
+use crate::numeric::{Sample, in_float_of, numeric_model, numeric_step};
+use crate::sparse::{join, map_entries, matrix_of};
 
 /// Runs a step on the named columns only. [`and`](Self::and) puts the results of several side by
 /// side; columns that none of them names are left out.
@@ -42,7 +43,8 @@ pub struct OnColumnsModel<M> {
     pub step: M,
 }
 
-/// Two steps that get the same rows, with their results side by side. Fitted, it holds their models.
+/// Two steps that get the same rows, with their results side by side, and sparse if either is.
+/// Fitted, it holds their models.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Union<A, B> {
     /// The step whose columns come first.
@@ -212,15 +214,21 @@ impl<A: Saved, B: Saved> Saved for Union<A, B> {
 
 fn side_by_side<F: Float>(left: &Frame<F>, right: &Frame<F>) -> Result<Frame<F>> {
     check::same_len("rows", left.n_rows(), right.n_rows())?;
+    let features = |frame: &Frame<F>| {
+        (0..frame.n_cols()).map(|col| frame.schema().feature(col)).collect::<Vec<_>>()
+    };
+    let schema = [left, right].into_iter().flat_map(features).collect();
+    if left.as_sparse().or(right.as_sparse()).is_some() {
+        return join(&[matrix_of(left)?, matrix_of(right)?], left.n_rows(), schema);
+    }
     let mut values = Vec::with_capacity(left.n_rows() * (left.n_cols() + right.n_cols()));
-    let (mut features, mut buffer) = (Vec::new(), Vec::new());
+    let mut buffer = Vec::new();
     for frame in [left, right] {
         for col in 0..frame.n_cols() {
             values.extend_from_slice(frame.view()?.transposed().read_row(col, &mut buffer));
-            features.push(frame.schema().feature(col));
         }
     }
-    Frame::dense(values, left.n_rows(), Layout::ColumnMajor, features.into_iter().collect())
+    Frame::dense(values, left.n_rows(), Layout::ColumnMajor, schema)
 }
 
 /// Keeps numeric columns as they are; use it with [`OnColumns`]. Infinite values are errors.
@@ -241,7 +249,10 @@ impl Passthrough {
 }
 
 impl PassthroughModel {
-    fn apply(&self, x: AnyView<'_>) -> Result<AnyFrame> {
+    fn apply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
+        let AnyMatrix::Dense(x) = x else {
+            return in_float_of!(x, map_entries(x, self.outputs.clone(), |_, value| value));
+        };
         map_columns(
             x,
             self.outputs.clone(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    AnyFrame, AnyView, Complexity, Feature, Float, Frame, Kind, Layout, Result, Saved, Schema,
+    AnyFrame, AnyMatrix, Complexity, Feature, Float, Frame, Kind, Layout, Result, Saved, Schema,
     View, check, with_view,
 };
 use wellfit_core_linalg::{column_moments, map_columns};
@@ -66,7 +66,8 @@ impl Imputer {
     wellfit_core::setters! { fill: Fill, indicators: bool }
 
     fn learn(&self, sample: Sample<'_>) -> Result<ImputerModel> {
-        let (Sample { x, schema, weights, .. }, p) = (sample, sample.x.n_cols());
+        let x = crate::numeric::dense(sample.x, "`Imputer`")?;
+        let (Sample { schema, weights, .. }, p) = (sample, sample.x.n_cols());
         let categorical = |col: usize| matches!(schema.kind(col), Kind::Categorical(_));
         let moments = column_moments(x, weights);
         if !moments.iter().all(|m| m.mean.is_finite()) {
@@ -132,7 +133,8 @@ impl ImputerModel {
         &self.fills
     }
 
-    fn apply(&self, x: AnyView<'_>) -> Result<AnyFrame> {
+    fn apply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
+        let x = crate::numeric::dense(x, "`Imputer`")?;
         if self.flagged.is_empty() {
             return map_columns(x, self.outputs.clone(), [&self.fills; 2], |value, fill, _| {
                 filled(value, fill)

@@ -1,4 +1,4 @@
-//! Scalers, imputers, encoders and feature expansion for wellfit.
+//! Scalers, imputers, encoders, text vectorizers, and feature expansion and selection for wellfit.
 //!
 //! Every step learns its statistics from the rows that it is fitted on, and applies those same
 //! numbers to all later rows. Never fit a step again on the test rows: their own mean and spread
@@ -28,6 +28,9 @@ mod order;
 mod polynomial;
 mod scaler_model;
 mod scalers;
+mod select;
+mod sparse;
+mod text;
 
 pub use compose::{OnColumns, OnColumnsModel, Passthrough, PassthroughModel, Union};
 pub use encode::{
@@ -38,3 +41,11 @@ pub use imputer::{Fill, Imputer, ImputerModel};
 pub use polynomial::{PolynomialFeatures, PolynomialModel};
 pub use scaler_model::ScalerModel;
 pub use scalers::{MinMaxScaler, RobustScaler, StandardScaler};
+pub use select::{
+    Anova, ChiSquared, ColumnScore, Correlation, Keep, RecursiveElimination, SelectBest,
+    SelectByWeights, SelectorModel, VarianceThreshold,
+};
+pub use text::{
+    CountVectorizer, Counting, Documents, HashingVectorizer, Terms, TfidfVectorizer,
+    VectorizerModel,
+};

@@ -1,15 +1,36 @@
 //! What every step from numbers to numbers has in common.
 
-use wellfit_core::{AnyView, Context, Dataset, Features, Float, Result, Schema, View};
+use wellfit_core::{AnyMatrix, AnyView, Context, Dataset, Features, Float, Result, Schema, View};
 use wellfit_data::{ColumnType, Record};
 
 /// The checked training rows of a numeric step, with their float type hidden.
 #[derive(Clone, Copy)]
 pub(crate) struct Sample<'a> {
-    pub(crate) x: AnyView<'a>,
+    pub(crate) x: AnyMatrix<'a>,
     pub(crate) schema: &'a Schema,
     pub(crate) weights: Option<&'a [f64]>,
     pub(crate) context: Context<'a>,
+}
+
+/// The values, for a step that cannot keep them sparse.
+pub(crate) fn dense<'a>(x: AnyMatrix<'a>, step: &str) -> Result<AnyView<'a>> {
+    match x {
+        AnyMatrix::Dense(x) => Ok(x),
+        AnyMatrix::Sparse(_) => Err(wellfit_core::Error::Data(format!(
+            "{step} takes dense input, and was given a sparse matrix"
+        ))),
+    }
+}
+
+/// Evaluates a `Result<Frame<_>>` in the float type of `$x`, and hides that type.
+macro_rules! in_float_of {
+    ($x:expr, $frame:expr) => {
+        if $x.precision() == <f32 as wellfit_core::Float>::PRECISION {
+            $frame.map(wellfit_core::AnyFrame::F32)
+        } else {
+            $frame.map(wellfit_core::AnyFrame::F64)
+        }
+    };
 }
 
 pub(crate) fn with_sample<X: Features + ?Sized, Y: ?Sized, T>(
@@ -20,7 +41,7 @@ pub(crate) fn with_sample<X: Features + ?Sized, Y: ?Sized, T>(
     data.check()?;
     let input = fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
     body(Sample {
-        x: input.dense()?.erase(),
+        x: input.matrix()?,
         schema: &input.schema(),
         weights: data.weights,
         context: data.context,
@@ -56,9 +77,14 @@ pub(crate) fn numbers_by_name(
 
 /// Implements the estimator traits for settings with `fn learn(&self, Sample) -> Result<$model>`.
 macro_rules! numeric_step {
-    ($settings:ty => $model:ty) => {
+    ($settings:ty => $model:ty $(, sparse if $keeps:expr)?) => {
         impl wellfit_core::Estimator for $settings {
             type Task = wellfit_core::Transformation;
+            $(
+            fn takes_sparse(&self, later: bool) -> bool {
+                later && $keeps(self)
+            }
+            )?
         }
 
         impl<X: wellfit_core::Features + ?Sized, Y: ?Sized> wellfit_core::Fit<X, Y> for $settings {
@@ -80,7 +106,7 @@ macro_rules! numeric_step {
 }
 
 /// Implements the transformer traits for a model with `inputs` and `outputs` schemas,
-/// `fn apply(&self, AnyView) -> Result<AnyFrame>` and `fn apply_row(&self, &[F], &mut Vec<F>)`.
+/// `fn apply(&self, AnyMatrix) -> Result<AnyFrame>` and `fn apply_row(&self, &[F], &mut Vec<F>)`.
 macro_rules! numeric_model {
     ($model:ty) => {
         impl $model {
@@ -100,7 +126,7 @@ macro_rules! numeric_model {
 
             fn transform(&self, x: &X) -> wellfit_core::Result<Self::Output> {
                 let input = x.features_like(&self.inputs)?;
-                self.apply(input.dense()?.erase()).map(wellfit_core::Float::restore)
+                self.apply(input.matrix()?).map(wellfit_core::Float::restore)
             }
         }
 
@@ -138,4 +164,4 @@ macro_rules! numeric_model {
     };
 }
 
-pub(crate) use {numeric_model, numeric_step};
+pub(crate) use {in_float_of, numeric_model, numeric_step};

@@ -1,7 +1,9 @@
 //! Statistics that need a column's values in order.
 
-use wellfit_core::{Float, Result, with_view};
+use wellfit_core::{AnyMatrix, Float, Result, with_view};
 use wellfit_core_linalg::parallel::{self, blocks};
+
+use wellfit_core_linalg::{Design, Lines};
 
 use crate::numeric::Sample;
 
@@ -85,6 +87,7 @@ pub(crate) fn each_column<T: Send>(
     sample: Sample<'_>,
     map: impl Fn(usize, Present) -> T + Sync,
 ) -> Result<Vec<T>> {
+    let AnyMatrix::Dense(x) = sample.x else { return each_sparse_column(sample, map) };
     // Eight columns at a time use each cache line of a row-major matrix whole.
     let (n, p) = (sample.x.n_rows(), sample.x.n_cols());
     let groups: Vec<_> = blocks(0..p, p.div_ceil(8).min(8)).collect();
@@ -94,7 +97,7 @@ pub(crate) fn each_column<T: Send>(
         columns.iter_mut().for_each(|column| column.reserve(n));
         for rows in blocks(0..n, 512) {
             for (column, col) in columns.iter_mut().zip(cols.clone()) {
-                with_view!(sample.x, x => column.extend(rows.clone().map(|row| x.get(row, col).as_f64())));
+                with_view!(x, x => column.extend(rows.clone().map(|row| x.get(row, col).as_f64())));
             }
         }
         let checked =
@@ -106,4 +109,32 @@ pub(crate) fn each_column<T: Send>(
         columns.into_iter().zip(cols).map(checked).collect::<Vec<_>>()
     });
     mapped.into_iter().flatten().collect()
+}
+
+/// A column's zeros enter as one value that weighs as much as them all.
+fn each_sparse_column<T: Send>(
+    sample: Sample<'_>,
+    map: impl Fn(usize, Present) -> T + Sync,
+) -> Result<Vec<T>> {
+    let Sample { x, weights, .. } = sample;
+    if x.find(f64::is_infinite).is_some() {
+        return Err(sample.schema.blame(x, true));
+    }
+    let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+    let counted: Vec<f64> = (0..x.n_rows()).map(|row| f64::from(weight(row) > 0.0)).collect();
+    let (total, rows) =
+        (parallel::sum_by(x.n_rows(), weight), counted.iter().sum::<f64>() as usize);
+    let columns = Lines::<f64>::columns(&Design::new(x, None, false), &counted);
+    Ok(parallel::map(x.n_cols(), 64 * x.n_stored() / x.n_cols(), |col| {
+        let (mut values, mut shares) = (Vec::new(), Vec::new());
+        columns.line(col).each(|row, value| {
+            values.push(value);
+            shares.push(weight(row));
+        });
+        if values.len() < rows {
+            values.push(0.0);
+            shares.push(total - shares.iter().sum::<f64>());
+        }
+        map(col, Present::new(&values, Some(&shares)))
+    }))
 }

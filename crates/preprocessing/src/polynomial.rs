@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    Adjustment, AnyFrame, AnyView, Complexity, Feature, Float, Frame, Layout, Limits, Result,
+    Adjustment, AnyFrame, AnyMatrix, Complexity, Feature, Float, Frame, Layout, Limits, Result,
     Saved, Schema, View, check, with_view,
 };
 use wellfit_core_linalg::parallel::{Chunks, blocks};
@@ -69,6 +69,7 @@ impl PolynomialFeatures {
     }
 
     fn learn(&self, Sample { x, schema, context, .. }: Sample<'_>) -> Result<PolynomialModel> {
+        let x = crate::numeric::dense(x, "`PolynomialFeatures`")?;
         let (degree, p, limits) = (self.degree, x.n_cols(), context.limits);
         check::setting(
             (1..=MAX_DEGREE).contains(&degree),
@@ -150,7 +151,8 @@ pub struct PolynomialModel {
 }
 
 impl PolynomialModel {
-    fn apply(&self, x: AnyView<'_>) -> Result<AnyFrame> {
+    fn apply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
+        let x = crate::numeric::dense(x, "`PolynomialFeatures`")?;
         with_view!(x, x => self.expand(x).map(Into::into))
     }
 

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    AnyFrame, AnyView, Feature, Features, Float, Frame, Kind, Result, Saved, Schema, check,
+    AnyFrame, AnyMatrix, Feature, Features, Float, Frame, Kind, Result, Saved, Schema, check,
 };
 use wellfit_core_linalg::{Moments, map_columns};
 
-use crate::numeric::{Sample, numeric_model};
+use crate::numeric::{Sample, in_float_of, numeric_model};
+use crate::sparse::map_entries;
 
 /// What a scaler needs in order to learn from more rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,27 +70,33 @@ impl ScalerModel {
 
     /// Turns scaled rows back into their first units.
     pub fn inverse_transform<X: Features + ?Sized>(&self, x: &X) -> Result<Frame<X::Float>> {
-        self.unapply(x.features_like(&self.outputs)?.dense()?.erase()).map(Float::restore)
+        self.unapply(x.features_like(&self.outputs)?.matrix()?).map(Float::restore)
     }
 
-    fn unapply(&self, x: AnyView<'_>) -> Result<AnyFrame> {
-        let base = self.base;
-        map_columns(
-            x,
-            self.inputs.clone(),
-            [&self.centers, &self.scales],
-            move |x, center, scale| (x - base) * scale + center,
-        )
+    fn map(
+        &self,
+        x: AnyMatrix<'_>,
+        schema: &Schema,
+        map: impl Fn(f64, f64, f64) -> f64 + Sync,
+    ) -> Result<AnyFrame> {
+        let Self { centers, scales, .. } = self;
+        match x {
+            AnyMatrix::Dense(x) => map_columns(x, schema.clone(), [centers, scales], map),
+            _ => in_float_of!(
+                x,
+                map_entries(x, schema.clone(), |col, value| map(value, centers[col], scales[col]))
+            ),
+        }
     }
 
-    fn apply(&self, x: AnyView<'_>) -> Result<AnyFrame> {
+    fn unapply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
         let base = self.base;
-        map_columns(
-            x,
-            self.outputs.clone(),
-            [&self.centers, &self.scales],
-            move |x, center, scale| scaled(x, center, scale, base),
-        )
+        self.map(x, &self.inputs, move |x, center, scale| (x - base) * scale + center)
+    }
+
+    fn apply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
+        let base = self.base;
+        self.map(x, &self.outputs, move |x, center, scale| scaled(x, center, scale, base))
     }
 
     fn apply_row<F: Float>(&self, row: &[F], out: &mut Vec<F>) {

@@ -28,8 +28,11 @@ fn other_scaler() -> Error {
 /// | `skip_indicators` | `false` | Leave 0/1 indicator columns alone, so a penalty shrinks rare ones more |
 ///
 /// It fits in one pass and `O(columns)` memory, also batch by batch. A constant column gets a
-/// scale of 1. Missing values are passed over and stay missing; infinite values and sparse input
-/// are errors. Weights count as repeated rows.
+/// scale of 1. Missing values are passed over and stay missing; infinite values are errors.
+/// Weights count as repeated rows.
+///
+/// Sparse input stays sparse. Centring fills a column in, so it is refused for more than 1,000
+/// columns: turn `center` off for those, since a linear model's intercept does the same job.
 ///
 /// ```
 /// use wellfit_core::{FitUnsupervised, Transformer, nalgebra::dmatrix};
@@ -85,7 +88,7 @@ impl StandardScaler {
     }
 }
 
-numeric_step!(StandardScaler => ScalerModel);
+numeric_step!(StandardScaler => ScalerModel, sparse if |s: &Self| !s.center || s.skip_indicators);
 
 impl Complexity for StandardScaler {}
 

@@ -56,6 +56,11 @@ trait Planner: Sync {
         (0, 0)
     }
 
+    /// Whether the features of these plans are to be sparse.
+    fn sparse(&self, _: &[Plan], _: Rows<'_>) -> bool {
+        false
+    }
+
     fn plan(&self, name: &str, column: &Column, rows: Rows<'_>) -> Result<Plan>;
 }
 
@@ -107,7 +112,8 @@ fn plan_all(
     let plans = parallel::map(columns.len(), 8 * rows.table.n_rows(), plan);
     let mut plans: Vec<Plan> = plans.into_iter().collect::<Result<_>>()?;
     let held_out = plans.iter_mut().map(|plan| std::mem::take(&mut plan.held_out)).collect();
-    Ok((EncoderModel::new(rows.table, plans, by_name, rows.context.limits)?, held_out))
+    let sparse = planner.sparse(&plans, rows);
+    Ok((EncoderModel::new(rows.table, plans, by_name, sparse, rows.context.limits)?, held_out))
 }
 
 /// Implements the estimator traits for a [`Planner`] that learns from the targets of `$task`.

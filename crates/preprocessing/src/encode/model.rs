@@ -12,6 +12,9 @@ use super::Plan;
 use super::categories::{Categories, NO_SLOT, REFUSED};
 use super::dates::{DatePart, with_calendars};
 use super::values::{number_of, numbers_of};
+use crate::VectorizerModel;
+use crate::sparse::{SparseRows, join, matrix_of};
+use crate::text::texts_of;
 
 /// What becomes of one column. Without a `fill`, missing values stay missing; `flag` adds a
 /// column that marks them.
@@ -34,6 +37,7 @@ pub(super) enum Encoding {
         width: usize,
     },
     Code(Categories),
+    Text(VectorizerModel),
     /// `width` values for each slot.
     Lookup {
         categories: Categories,
@@ -58,6 +62,7 @@ pub struct EncoderModel {
     inputs: Vec<Input>,
     outputs: Schema,
     by_name: bool,
+    sparse: bool,
     limits: Limits,
 }
 
@@ -76,6 +81,7 @@ impl Input {
             Encoding::Number { flag, .. } => 1 + usize::from(*flag),
             Encoding::Date { flag, parts, .. } => parts.len() + usize::from(*flag),
             Encoding::Code(_) => 1,
+            Encoding::Text(words) => words.outputs().len(),
             Encoding::OneHot { width, .. } | Encoding::Lookup { width, .. } => *width,
         }
     }
@@ -125,6 +131,11 @@ impl Input {
                     .filter(|&(_, slot)| slot != NO_SLOT)
                     .for_each(|(row, slot)| out[slot as usize * n + row] = F::of(1.0));
             }
+            Encoding::Text(words) => {
+                let found = words.vectorize::<F>(&texts_of(&column.to_text()))?;
+                let entries = found.as_sparse().into_iter().flat_map(|found| found.triplet_iter());
+                entries.for_each(|(row, col, &value)| out[col * n + row] = value);
+            }
             Encoding::Code(categories) => {
                 out.iter_mut()
                     .zip(categories.slots(column, *kind, name)?)
@@ -142,7 +153,40 @@ impl Input {
         Ok(())
     }
 
-    fn push<F: Float>(&self, value: Value<'_>, out: &mut Vec<F>) -> Result<()> {
+    /// The column's features, sparse where that is their nature.
+    fn block<F: Float>(
+        &self,
+        column: &Column,
+        folds: &[u32],
+        held_out: &[Vec<f64>],
+    ) -> Result<Frame<F>> {
+        let (n, schema) = (column.len(), Schema::Unnamed(self.width()));
+        match &self.encoding {
+            Encoding::Text(words) => words.vectorize(&texts_of(&column.to_text())),
+            Encoding::OneHot { categories, .. } => {
+                let mut rows = SparseRows::with_capacity(n);
+                for slot in categories.slots(column, self.kind, &self.name)? {
+                    rows.push(slot as usize, f64::from(slot != NO_SLOT));
+                    rows.end_row();
+                }
+                rows.finish(schema)
+            }
+            _ => {
+                let mut values = vec![F::of(0.0); n * self.width()];
+                if n > 0 {
+                    self.write(column, folds, held_out, &mut values)?;
+                }
+                Frame::dense(values, n, Layout::ColumnMajor, schema)
+            }
+        }
+    }
+
+    fn push<F: Float>(
+        &self,
+        value: Value<'_>,
+        out: &mut Vec<F>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         let Self { name, kind, encoding } = self;
         match encoding {
             Encoding::Dropped { .. } => {}
@@ -165,6 +209,11 @@ impl Input {
                 let slot = categories.slot(value, *kind, name, 0)? as usize;
                 out.extend((0..*width).map(|k| F::of((k == slot).into())));
             }
+            Encoding::Text(words) => match value {
+                Value::Text(text) => words.push_dense(text, out, scratch),
+                _ if value.kind().is_none() => words.push_dense("", out, scratch),
+                _ => words.push_dense(&value.to_string(), out, scratch),
+            },
             Encoding::Code(categories) => {
                 out.push(F::of(code(categories.slot(value, *kind, name, 0)?)))
             }
@@ -182,6 +231,7 @@ impl EncoderModel {
         table: &Table,
         plans: Vec<Plan>,
         by_name: bool,
+        sparse: bool,
         limits: Limits,
     ) -> Result<Self> {
         let (mut inputs, mut features) = (Vec::new(), Vec::new());
@@ -189,7 +239,8 @@ impl EncoderModel {
             inputs.push(Input { name: name.into(), kind: column.kind(), encoding: plan.encoding });
             features.extend(plan.features);
         }
-        let model = Self { inputs, outputs: features.into_iter().collect(), by_name, limits };
+        let model =
+            Self { inputs, outputs: features.into_iter().collect(), by_name, sparse, limits };
         if model.outputs.is_empty() {
             let reasons: String = model
                 .dropped()
@@ -261,6 +312,22 @@ impl EncoderModel {
         folds: &[u32],
         held_out: &[Vec<Vec<f64>>],
     ) -> Result<Frame<F>> {
+        if self.sparse {
+            let block = |col: usize| {
+                let (input, held_out) =
+                    (&self.inputs[col], held_out.get(col).map_or(&[][..], Vec::as_slice));
+                columns[col]
+                    .filter(|_| input.width() > 0)
+                    .map(|column| input.block::<F>(column, folds, held_out))
+            };
+            let blocks = wellfit_core_linalg::parallel::map(columns.len(), 8 * n, block);
+            let blocks = blocks.into_iter().flatten().collect::<Result<Vec<_>>>()?;
+            return join(
+                &blocks.iter().map(matrix_of).collect::<Result<Vec<_>>>()?,
+                n,
+                self.outputs.clone(),
+            );
+        }
         self.limits.check_matrix::<F>("the encoded table", n, self.outputs.len())?;
         let mut values = vec![F::of(0.0); n * self.outputs.len()];
         let (mut rest, mut jobs) = (values.as_mut_slice(), Vec::new());
@@ -292,9 +359,15 @@ impl<X: Tabular + ?Sized> Transformer<X> for EncoderModel {
 impl TransformRow<Record<'_>> for EncoderModel {
     type Float = f64;
 
-    fn transform_row(&self, row: &Record<'_>, out: &mut Vec<f64>, _: &mut Scratch) -> Result<()> {
+    fn transform_row(
+        &self,
+        row: &Record<'_>,
+        out: &mut Vec<f64>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         let mut cursor = 0;
-        self.used().try_for_each(|input| input.push(row.find(&input.name, &mut cursor)?, out))
+        self.used()
+            .try_for_each(|input| input.push(row.find(&input.name, &mut cursor)?, out, scratch))
     }
 }
 
@@ -302,7 +375,7 @@ impl TransformRow<Record<'_>> for EncoderModel {
 impl<F: Float> TransformRow<[F]> for EncoderModel {
     type Float = F;
 
-    fn transform_row(&self, row: &[F], out: &mut Vec<F>, _: &mut Scratch) -> Result<()> {
+    fn transform_row(&self, row: &[F], out: &mut Vec<F>, scratch: &mut Scratch) -> Result<()> {
         check::same_len("columns", self.inputs.len(), row.len())?;
         if let Some(input) = self.used().find(|input| input.kind == ColumnType::Text) {
             return Err(Error::Data(format!(
@@ -313,7 +386,7 @@ impl<F: Float> TransformRow<[F]> for EncoderModel {
         self.inputs
             .iter()
             .zip(row)
-            .try_for_each(|(input, value)| input.push(value.as_f64().into(), out))
+            .try_for_each(|(input, value)| input.push(value.as_f64().into(), out, scratch))
     }
 }
 
@@ -328,6 +401,7 @@ impl Saved for EncoderModel {
             Encoding::Lookup { categories, width, values } => {
                 *width > 0 && categories.fits(values.len() / width, &[])
             }
+            Encoding::Text(words) => words.validate().is_ok(),
             _ => true,
         };
         let width =

@@ -42,8 +42,9 @@ pub enum Missing {
 /// |---|---|
 /// | `unseen` | An error; see [`Unseen`] |
 /// | `missing` | An error; see [`Missing`] |
+/// | `sparse` | `false` |
 ///
-/// Fitting takes `O(n)` time for each column, and the result is dense. Rows of weight 0 add no
+/// Fitting takes `O(n)` time for each column. Make the result `sparse` for many values. Rows of weight 0 add no
 /// category.
 ///
 /// ```
@@ -60,6 +61,8 @@ pub struct OneHotEncoder {
     pub unseen: Unseen,
     /// What a missing value becomes.
     pub missing: Missing,
+    /// Whether the result is a sparse frame.
+    pub sparse: bool,
 }
 
 impl OneHotEncoder {
@@ -68,10 +71,14 @@ impl OneHotEncoder {
         Self::default()
     }
 
-    wellfit_core::setters! { unseen: Unseen, missing: Missing }
+    wellfit_core::setters! { unseen: Unseen, missing: Missing, sparse: bool }
 }
 
 impl Planner for OneHotEncoder {
+    fn sparse(&self, _: &[Plan], _: Rows<'_>) -> bool {
+        self.sparse
+    }
+
     fn plan(&self, name: &str, column: &Column, rows: Rows<'_>) -> Result<Plan> {
         let census = Census::take(name, column, rows)?;
         let refused = self.missing == Missing::Error;

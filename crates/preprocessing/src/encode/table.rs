@@ -10,6 +10,8 @@ use super::values::numbers_of;
 use super::{Encoding, Plan, Planner, Rows, TargetEncoder};
 use crate::imputer::missing_flag;
 use crate::order::Present;
+use crate::text::texts_of;
+use crate::{CountVectorizer, Counting, Terms};
 
 /// Fewer rows than this cannot show that a column is an identifier.
 const LEAST_ID_ROWS: usize = 20;
@@ -21,6 +23,8 @@ pub enum Treatment {
     Number,
     /// Use its values as categories.
     Category,
+    /// Use the words of its values.
+    Text,
     /// Leave it out.
     Drop,
 }
@@ -32,17 +36,23 @@ pub enum Treatment {
 /// | Numbers, yes/no | Itself. Missing values get the median, and a 0/1 column that marks them |
 /// | Text | One 0/1 column for each category. Missing values are a category; rare and unseen ones share `(other)` |
 /// | Text with more than `max_categories` | Its mean target after [`with_target`](Self::with_target); else the most frequent categories |
+/// | Free text: most rows differ, with three words or more on average | One 0/1 column for each word that `min_count` rows have |
 /// | Dates | Days since 1970, and the month, weekday and hour if the dates go round that cycle |
 /// | Constant or empty | Nothing |
-/// | Identifiers | Nothing: text in which over 90% of rows differ, or distinct whole numbers under a name such as `id` |
+/// | Identifiers | Nothing: other text in which over 90% of rows differ, or distinct whole numbers under a name such as `id` |
 ///
 /// Before a model that takes categories and missing values as they are, it leaves both alone, and
 /// gives each text column as one column of codes.
+///
+/// A table with free text becomes a sparse frame if the rest of the pipeline takes one. Otherwise
+/// it stays dense, and keeps only the commonest words.
 ///
 /// | Setting | Default | Range |
 /// |---|---|---|
 /// | `min_count` | 2 | The rows that a category needs to stand alone; at least 1 |
 /// | `max_categories` | 50, or 250 as codes | At least 1 |
+/// | `max_words` | 50,000 if sparse, else 100 | Of one column; at least 1 |
+/// | `sparse` | As above | Whether the result is sparse |
 /// | `native` | As the next step asks | Whether to keep categories and missing values |
 /// | `columns` | None | A [`Treatment`] for some columns |
 ///
@@ -68,6 +78,10 @@ pub struct TableEncoder<T = Transformation> {
     pub min_count: usize,
     /// The most categories of one column.
     pub max_categories: Option<usize>,
+    /// The most words of one column of free text.
+    pub max_words: Option<usize>,
+    /// Whether the result is a sparse frame.
+    pub sparse: Option<bool>,
     /// Whether to keep categories and missing values as they are.
     pub native: Option<bool>,
     /// What to do with particular columns.
@@ -80,6 +94,8 @@ impl Default for TableEncoder {
         Self {
             min_count: 2,
             max_categories: None,
+            max_words: None,
+            sparse: None,
             native: None,
             columns: Vec::new(),
             target: TargetEncoder::default(),
@@ -95,8 +111,8 @@ impl TableEncoder {
 
     /// Uses `target` for the columns that have too many categories.
     pub fn with_target<T>(self, target: TargetEncoder<T>) -> TableEncoder<T> {
-        let Self { min_count, max_categories, native, columns, .. } = self;
-        TableEncoder { min_count, max_categories, native, columns, target }
+        let Self { min_count, max_categories, max_words, sparse, native, columns, .. } = self;
+        TableEncoder { min_count, max_categories, max_words, sparse, native, columns, target }
     }
 }
 
@@ -115,11 +131,42 @@ impl<T> TableEncoder<T> {
         Self { native: Some(native), ..self }
     }
 
+    /// Sets the most words of one column of free text.
+    #[must_use]
+    pub fn max_words(self, most: usize) -> Self {
+        Self { max_words: Some(most), ..self }
+    }
+
+    /// Sets whether the result is a sparse frame.
+    #[must_use]
+    pub fn sparse(self, sparse: bool) -> Self {
+        Self { sparse: Some(sparse), ..self }
+    }
+
     /// Sets what to do with one column.
     #[must_use]
     pub fn column(mut self, name: impl Into<String>, treatment: Treatment) -> Self {
         self.columns.push((name.into(), treatment));
         self
+    }
+
+    fn words(&self, name: &str, column: &Column, rows: Rows<'_>) -> Result<Plan> {
+        let sparse = self.sparse.unwrap_or(rows.context.sparse_consumer);
+        let most = self.max_words.unwrap_or(if sparse { 50_000 } else { 100 });
+        let counter = CountVectorizer::new()
+            .counting(Counting::Binary)
+            .min_documents(self.min_count)
+            .max_terms(Some(most));
+        let counted: Vec<f64> = (0..column.len()).map(|row| f64::from(rows.counts(row))).collect();
+        let (words, _) =
+            counter.tally(&texts_of(&column.to_text()), Some(&counted), &format!("{name}: "))?;
+        let features: Vec<Feature> =
+            (0..words.outputs().len()).map(|col| words.outputs().feature(col)).collect();
+        Ok(if features.is_empty() {
+            dropped("is text without a recurring word")
+        } else {
+            Plan::new(Encoding::Text(words), features)
+        })
     }
 
     fn categories(
@@ -134,8 +181,14 @@ impl<T> TableEncoder<T> {
         let (distinct, present) = (census.counts.len(), census.counts.iter().sum::<usize>());
         if !forced && distinct + usize::from(census.missing > 0) <= 1 {
             return Ok(dropped(if distinct == 0 { "is empty" } else { "is constant" }));
+        } else if !forced
+            && present >= LEAST_ID_ROWS
+            && 2 * distinct > present
+            && is_wordy(column, rows)
+        {
+            return self.words(name, column, rows);
         } else if !forced && present >= LEAST_ID_ROWS && 10 * distinct > 9 * present {
-            return Ok(dropped("looks like an identifier or free text"));
+            return Ok(dropped("looks like an identifier"));
         }
         let most = self.max_categories.unwrap_or(if native { 250 } else { 50 });
         let frequent = census.counts.iter().filter(|&&count| count >= self.min_count).count();
@@ -146,6 +199,19 @@ impl<T> TableEncoder<T> {
         let missing = (native || census.missing == 0).then_some(NO_SLOT);
         Ok(if native { Plan::codes } else { Plan::one_hot }(name, census.slots(missing, unseen)))
     }
+}
+
+/// Whether the values have three words or more on average, judging by some of them.
+fn is_wordy(column: &Column, rows: Rows<'_>) -> bool {
+    let Column::Text(text) = column else { return false };
+    let counted = (0..column.len()).filter(|&row| rows.counts(row)).filter_map(|row| text.get(row));
+    let (mut values, mut words, mut pieces) = (0, 0, 0);
+    for value in counted.step_by(column.len() / 1000 + 1) {
+        Terms::Words(1, 1).each(value, false, |_| words += 1);
+        // Without spaces, the parts of a code such as a UUID would pass for words.
+        (values, pieces) = (values + 1, pieces + value.split_whitespace().count());
+    }
+    words.min(pieces) >= 3 * values
 }
 
 fn dropped(reason: &str) -> Plan {
@@ -231,8 +297,14 @@ impl<T> Planner for TableEncoder<T> {
     fn check(&self, table: &Table) -> Result<()> {
         check::at_least("min_count", self.min_count, 1)?;
         check::at_least("max_categories", self.max_categories.unwrap_or(1), 1)?;
+        check::at_least("max_words", self.max_words.unwrap_or(1), 1)?;
         self.columns.iter().try_for_each(|(name, _)| table.position(name).map(drop))?;
         self.target.check(table)
+    }
+
+    fn sparse(&self, plans: &[Plan], rows: Rows<'_>) -> bool {
+        let text = plans.iter().any(|plan| matches!(plan.encoding, Encoding::Text(_)));
+        self.sparse.unwrap_or(text && rows.context.sparse_consumer)
     }
 
     fn cross_fitting(&self) -> (usize, u64) {
@@ -248,6 +320,7 @@ impl<T> Planner for TableEncoder<T> {
         } else {
             Treatment::Number
         }) {
+            Treatment::Text => self.words(name, column, rows),
             Treatment::Drop => Ok(dropped("was left out on request")),
             Treatment::Category => self.categories(name, column, rows, native, given.is_some()),
             Treatment::Number => quantities(name, column, rows, native, given.is_some()),
