@@ -1,4 +1,4 @@
-//! Typed tables, CSV and npy files, and small data sets for wellfit.
+//! Typed tables, CSV, npy and libsvm files, and small data sets for wellfit.
 //!
 //! ```
 //! use wellfit_data::{ColumnType, Table};
@@ -15,6 +15,7 @@ mod csv;
 #[cfg(feature = "datasets")]
 pub mod datasets;
 mod learning;
+mod libsvm;
 #[cfg(feature = "npy")]
 mod npy;
 mod parse;
@@ -26,6 +27,7 @@ pub use column::{Column, TextColumn};
 #[cfg(feature = "csv")]
 pub use csv::{CsvReader, CsvWriter};
 pub use learning::Tabular;
+pub use libsvm::{LibsvmData, LibsvmReader};
 #[cfg(feature = "npy")]
 pub use npy::{Npy, write_npy, write_npy_vector};
 pub use parse::{DateOrder, DecimalMark};
