@@ -2,6 +2,8 @@
 
 mod encoders;
 mod numeric;
+mod selection;
+mod text;
 
 fn reference() -> wellfit_conformance::Reference {
     wellfit_conformance::Reference::parse(include_str!("../reference.json"))
