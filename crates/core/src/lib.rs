@@ -77,7 +77,7 @@ pub use float::{AnyFrame, AnyView, Float};
 pub use frame::{Frame, Layout};
 pub use labels::{ClassWeight, Classes, Label, Labels};
 pub use matrix::{AnyMatrix, AnySparse};
-pub use sample::Sample;
+pub use sample::{MatrixSample, Sample};
 pub use schema::{Feature, Kind, Schema};
 pub use targets::{RealTargets, TargetShape, Targets, Values};
 pub use task::{

@@ -1,12 +1,12 @@
 //! The checked rows of a fit that needs no target.
 
-use crate::{AnyView, Context, Dataset, Error, Features, Result, Schema};
+use crate::{AnyMatrix, AnyView, Context, Dataset, Error, Features, Input, Result, Schema};
 
-/// Dense training rows with their float type hidden, so that a fit is compiled once.
+/// Training rows with their float type hidden, so that a fit is compiled once.
 #[derive(Clone, Copy)]
-pub struct Sample<'a> {
+pub struct Sample<'a, M = AnyView<'a>> {
     /// The rows.
-    pub x: AnyView<'a>,
+    pub x: M,
     /// Their columns.
     pub schema: &'a Schema,
     /// Their weights, if any.
@@ -17,23 +17,41 @@ pub struct Sample<'a> {
     pub context: Context<'a>,
 }
 
-impl Sample<'_> {
+/// A [`Sample`] that may be sparse.
+pub type MatrixSample<'a> = Sample<'a, AnyMatrix<'a>>;
+
+impl MatrixSample<'_> {
     /// Checks the data against the columns that a model was `fitted` on, if any, and runs `body`.
+    pub fn with_matrix<X: Features + ?Sized, Y: ?Sized, T>(
+        data: Dataset<'_, X, Y>,
+        fitted: Option<&Schema>,
+        body: impl FnOnce(MatrixSample<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (total_weight, input) = checked(data, fitted)?;
+        let (Dataset { weights, context, .. }, schema) = (data, &input.schema());
+        body(Sample { x: input.matrix()?, schema, weights, total_weight, context })
+    }
+}
+
+fn checked<'a, X: Features + ?Sized, Y: ?Sized>(
+    data: Dataset<'a, X, Y>,
+    fitted: Option<&Schema>,
+) -> Result<(f64, Input<'a, X::Float>)> {
+    let total_weight = data.check()?;
+    let input = fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
+    Ok((total_weight, input))
+}
+
+impl Sample<'_> {
+    /// As [`with_matrix`](Sample::with_matrix), for a fit that needs dense rows.
     pub fn with<X: Features + ?Sized, Y: ?Sized, T>(
         data: Dataset<'_, X, Y>,
         fitted: Option<&Schema>,
         body: impl FnOnce(Sample<'_>) -> Result<T>,
     ) -> Result<T> {
-        let total_weight = data.check()?;
-        let input =
-            fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
-        body(Sample {
-            x: input.dense()?.erase(),
-            schema: &input.schema(),
-            weights: data.weights,
-            total_weight,
-            context: data.context,
-        })
+        let (total_weight, input) = checked(data, fitted)?;
+        let (Dataset { weights, context, .. }, schema) = (data, &input.schema());
+        body(Sample { x: input.dense()?.erase(), schema, weights, total_weight, context })
     }
 
     /// The weight of a row.

@@ -1,7 +1,30 @@
 //! What every step from numbers to numbers has in common.
 
-use wellfit_core::{Float, Result, Schema, View};
+use wellfit_core::{AnyMatrix, AnyView, Float, Result, Schema, View};
 use wellfit_data::{ColumnType, Record};
+
+pub(crate) use wellfit_core::MatrixSample as Sample;
+
+/// The values, for a step that cannot keep them sparse.
+pub(crate) fn dense<'a>(x: AnyMatrix<'a>, step: &str) -> Result<AnyView<'a>> {
+    match x {
+        AnyMatrix::Dense(x) => Ok(x),
+        AnyMatrix::Sparse(_) => Err(wellfit_core::Error::Data(format!(
+            "{step} takes dense input, and was given a sparse matrix"
+        ))),
+    }
+}
+
+/// Evaluates a `Result<Frame<_>>` in the float type of `$x`, and hides that type.
+macro_rules! in_float_of {
+    ($x:expr, $frame:expr) => {
+        if $x.precision() == <f32 as wellfit_core::Float>::PRECISION {
+            $frame.map(wellfit_core::AnyFrame::F32)
+        } else {
+            $frame.map(wellfit_core::AnyFrame::F64)
+        }
+    };
+}
 
 /// Checks the result of transforming one row, as the batch kernels do.
 pub(crate) fn check_row<F: Float>(inputs: &Schema, row: &[F], out: &[F]) -> Result<()> {
@@ -32,8 +55,26 @@ pub(crate) fn numbers_by_name(
 
 /// Implements the estimator traits for settings with `fn learn(&self, Sample) -> Result<$model>`.
 macro_rules! numeric_step {
-    ($settings:ty => $model:ty) => {
-        wellfit_core::unsupervised!($settings => $model);
+    ($settings:ty => $model:ty $(, sparse if $keeps:expr)?) => {
+        impl wellfit_core::Estimator for $settings {
+            type Task = wellfit_core::Transformation;
+            $(
+            fn takes_sparse(&self, later: bool) -> bool {
+                later && $keeps(self)
+            }
+            )?
+        }
+
+        impl<X: wellfit_core::Features + ?Sized, Y: ?Sized> wellfit_core::Fit<X, Y> for $settings {
+            type Model = $model;
+
+            fn fit_dataset(
+                &self,
+                data: wellfit_core::Dataset<'_, X, Y>,
+            ) -> wellfit_core::Result<$model> {
+                wellfit_core::Sample::with_matrix(data, None, |sample| self.learn(sample))
+            }
+        }
 
         impl<X: wellfit_core::Features + ?Sized, Y: ?Sized> wellfit_core::FitTransform<X, Y>
             for $settings
@@ -43,7 +84,7 @@ macro_rules! numeric_step {
 }
 
 /// Implements the transformer traits for a model with `inputs` and `outputs` schemas,
-/// `fn apply(&self, AnyView) -> Result<AnyFrame>` and `fn apply_row(&self, &[F], &mut Vec<F>)`.
+/// `fn apply(&self, AnyMatrix) -> Result<AnyFrame>` and `fn apply_row(&self, &[F], &mut Vec<F>)`.
 macro_rules! numeric_model {
     ($model:ty) => {
         impl $model {
@@ -63,7 +104,7 @@ macro_rules! numeric_model {
 
             fn transform(&self, x: &X) -> wellfit_core::Result<Self::Output> {
                 let input = x.features_like(&self.inputs)?;
-                self.apply(input.dense()?.erase()).map(wellfit_core::Float::restore)
+                self.apply(input.matrix()?).map(wellfit_core::Float::restore)
             }
         }
 
@@ -101,4 +142,4 @@ macro_rules! numeric_model {
     };
 }
 
-pub(crate) use {numeric_model, numeric_step};
+pub(crate) use {in_float_of, numeric_model, numeric_step};

@@ -1,11 +1,11 @@
 //! Standard, min-max and robust scaling.
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::{Complexity, Dataset, Error, Features, Kind, PartialFit, Result, Sample, check};
+use wellfit_core::{Complexity, Dataset, Error, Features, Kind, PartialFit, Result, check};
 use wellfit_core_linalg::{Moments, column_moments, column_ranges};
 
 use crate::ScalerModel;
-use crate::numeric::numeric_step;
+use crate::numeric::{Sample, numeric_step};
 use crate::order::each_column;
 use crate::scaler_model::Summary;
 
@@ -28,8 +28,11 @@ fn other_scaler() -> Error {
 /// | `skip_indicators` | `false` | Leave 0/1 indicator columns alone, so a penalty shrinks rare ones more |
 ///
 /// It fits in one pass and `O(columns)` memory, also batch by batch. A constant column gets a
-/// scale of 1. Missing values are passed over and stay missing; infinite values and sparse input
-/// are errors. Weights count as repeated rows.
+/// scale of 1. Missing values are passed over and stay missing; infinite values are errors.
+/// Weights count as repeated rows.
+///
+/// Sparse input stays sparse. Centring fills a column in, so it is refused for more than 1,000
+/// columns: turn `center` off for those, since a linear model's intercept does the same job.
 ///
 /// ```
 /// use wellfit_core::{FitUnsupervised, Transformer, nalgebra::dmatrix};
@@ -85,14 +88,14 @@ impl StandardScaler {
     }
 }
 
-numeric_step!(StandardScaler => ScalerModel);
+numeric_step!(StandardScaler => ScalerModel, sparse if |s: &Self| !s.center || s.skip_indicators);
 
 impl Complexity for StandardScaler {}
 
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for StandardScaler {
     fn partial_fit(&self, model: &mut ScalerModel, batch: Dataset<'_, X, Y>) -> Result<()> {
         let Summary::Moments(old) = &model.summary else { return Err(other_scaler()) };
-        *model = Sample::with(batch, Some(model.inputs()), |sample| {
+        *model = Sample::with_matrix(batch, Some(model.inputs()), |sample| {
             let merged = old
                 .iter()
                 .zip(column_moments(sample.x, sample.weights))
@@ -161,7 +164,7 @@ impl Complexity for MinMaxScaler {}
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for MinMaxScaler {
     fn partial_fit(&self, model: &mut ScalerModel, batch: Dataset<'_, X, Y>) -> Result<()> {
         let Summary::Ranges(old) = &model.summary else { return Err(other_scaler()) };
-        *model = Sample::with(batch, Some(model.inputs()), |sample| {
+        *model = Sample::with_matrix(batch, Some(model.inputs()), |sample| {
             let merged = old
                 .iter()
                 .zip(column_ranges(sample.x, sample.weights))
