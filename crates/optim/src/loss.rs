@@ -41,6 +41,30 @@ pub struct SoftmaxLoss {
     pub n_classes: usize,
 }
 
+/// `|score − target|`, whose best constant is the median. Its curvature is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AbsoluteLoss;
+
+/// With `r = |score − target|`: `r² / 2` up to `delta`, and `delta · (r − delta / 2)` beyond it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HuberLoss {
+    /// The error at which the loss turns from squared to absolute. Above 0.
+    pub delta: f64,
+}
+
+/// The pinball loss: `quantile · r` for `r = target − score` above 0, and `(quantile − 1) · r`
+/// below. Its curvature is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QuantileLoss {
+    /// The share of targets that should lie below the score. Between 0 and 1.
+    pub quantile: f64,
+}
+
+/// Half the Poisson deviance, with a log link: `μ − y − y · ln(μ / y)` for `μ = exp(score)`.
+/// Targets must not be negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PoissonLoss;
+
 /// The weights of the rows from `start` on, as many as fit in a run.
 #[inline(always)]
 fn run_weights<T: Real>(weights: Option<&[f64]>, start: usize) -> [T; RUN] {
@@ -196,5 +220,174 @@ impl Loss for SoftmaxLoss {
             },
         );
         losses.chunks(RUN).zip(weights.chunks(RUN)).map(|(l, w)| T::dot(l, w).as_f64()).sum()
+    }
+}
+
+/// Evaluates a loss from `row(score, target)`, which gives its value and its two derivatives.
+#[inline(always)]
+fn evaluate_rows<T: Real>(
+    targets: &[f64],
+    weights: Option<&[f64]>,
+    scores: &mut [T],
+    mut curvature: Option<&mut [T]>,
+    row: impl Fn(f64, f64) -> [f64; 3],
+) -> f64 {
+    let mut total = 0.0;
+    for (start, scores) in (0..).step_by(RUN).zip(scores.chunks_mut(RUN)) {
+        let weights = run_weights::<f64>(weights, start);
+        let (mut losses, mut bends) = ([0.0; RUN], [T::of(0.0); RUN]);
+        let inputs = targets[start..].iter().zip(&weights).zip(losses.iter_mut().zip(&mut bends));
+        for (score, ((&target, &weight), (loss, bend))) in scores.iter_mut().zip(inputs) {
+            let [value, slope, second] = row(score.as_f64(), target);
+            (*loss, *score, *bend) = (value, T::of(weight * slope), T::of(weight * second));
+        }
+        total += f64::dot(&losses, &weights);
+        if let Some(curvature) = &mut curvature {
+            curvature[start..][..scores.len()].copy_from_slice(&bends[..scores.len()]);
+        }
+    }
+    total
+}
+
+/// The value with `share` of the weight below it; the middle of the gap, if a gap has that.
+fn weighted_quantile(values: &[f64], weights: Option<&[f64]>, share: f64) -> f64 {
+    let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+    let mut pairs: Vec<_> = values.iter().enumerate().map(|(row, &v)| (v, weight(row))).collect();
+    pairs.retain(|pair| pair.1 > 0.0);
+    let total: f64 = pairs.iter().map(|pair| pair.1).sum();
+    let slack = 4.0 * f64::EPSILON * total;
+    let mut first_reaching = |mut wanted: f64| {
+        let mut rest = pairs.as_mut_slice();
+        while rest.len() > 1 {
+            let middle = rest.len() / 2;
+            rest.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0));
+            let (low, high) = rest.split_at_mut(middle);
+            let below: f64 = low.iter().map(|pair| pair.1).sum();
+            (rest, wanted) = if below >= wanted { (low, wanted) } else { (high, wanted - below) };
+        }
+        rest.first().map_or(0.0, |pair| pair.0)
+    };
+    first_reaching(share * total - slack).midpoint(first_reaching(share * total + slack))
+}
+
+impl Loss for AbsoluteLoss {
+    type Target = f64;
+
+    fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
+        vec![weighted_quantile(targets, weights, 0.5)]
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[f64],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        curvature: Option<&mut [T]>,
+    ) -> f64 {
+        evaluate_rows(targets, weights, scores, curvature, |score, target| {
+            [(score - target).abs(), f64::from(score > target) - f64::from(score < target), 0.0]
+        })
+    }
+}
+
+impl Loss for QuantileLoss {
+    type Target = f64;
+
+    fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
+        vec![weighted_quantile(targets, weights, self.quantile)]
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[f64],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        curvature: Option<&mut [T]>,
+    ) -> f64 {
+        let share = self.quantile;
+        evaluate_rows(targets, weights, scores, curvature, |score, target| {
+            let slope =
+                f64::from(score > target) * (1.0 - share) - f64::from(score < target) * share;
+            [slope * (score - target), slope, 0.0]
+        })
+    }
+}
+
+impl Loss for HuberLoss {
+    type Target = f64;
+
+    fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
+        // The derivative is piecewise linear, and its root lies within `delta` of the median.
+        let mut score = weighted_quantile(targets, weights, 0.5);
+        let (mut low, mut high) = (score - self.delta, score + self.delta);
+        for _ in 0..64 {
+            let (mut slope, mut bend) = (0.0, 0.0);
+            for (row, target) in targets.iter().enumerate() {
+                let weight = weights.map_or(1.0, |weights| weights[row]);
+                slope += weight * (score - target).min(self.delta).max(-self.delta);
+                bend += weight * f64::from((score - target).abs() <= self.delta);
+            }
+            let newton = score - slope / bend;
+            if slope == 0.0 || (newton - score).abs() <= 1e-14 * (score.abs() + self.delta) {
+                break;
+            }
+            (low, high) = if slope > 0.0 { (low, score) } else { (score, high) };
+            score = if low < newton && newton < high { newton } else { low.midpoint(high) };
+        }
+        vec![score]
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[f64],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        curvature: Option<&mut [T]>,
+    ) -> f64 {
+        evaluate_rows(targets, weights, scores, curvature, |score, target| {
+            let error = score - target;
+            let slope = error.min(self.delta).max(-self.delta);
+            [slope * (error - 0.5 * slope), slope, f64::from(error.abs() <= self.delta)]
+        })
+    }
+}
+
+impl Loss for PoissonLoss {
+    type Target = f64;
+
+    fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
+        vec![SquaredLoss.baseline(targets, weights)[0].max(f64::MIN_POSITIVE).ln()]
+    }
+
+    fn evaluate<T: Real>(
+        &self,
+        targets: &[f64],
+        weights: Option<&[f64]>,
+        scores: &mut [T],
+        mut curvature: Option<&mut [T]>,
+    ) -> f64 {
+        let mut total = 0.0;
+        for (start, scores) in (0..).step_by(RUN).zip(scores.chunks_mut(RUN)) {
+            let (weights, targets) = (run_weights::<f64>(weights, start), &targets[start..]);
+            let (mut means, mut losses) = ([0.0; RUN], [1.0; RUN]);
+            for (at, score) in scores.iter().enumerate() {
+                (means[at], losses[at]) = (score.as_f64(), targets[at].max(f64::MIN_POSITIVE));
+            }
+            f64::exp_each(&mut means[..scores.len()]);
+            f64::ln_each(&mut losses);
+            for (at, score) in scores.iter_mut().enumerate() {
+                // A row without weight must not turn an overflowing mean into NaN.
+                means[at] = if weights[at] > 0.0 { means[at] } else { 0.0 };
+                losses[at] = means[at] - targets[at] * (1.0 + score.as_f64() - losses[at]);
+                *score = T::of(weights[at] * (means[at] - targets[at]));
+            }
+            total += f64::dot(&losses[..scores.len()], &weights[..scores.len()]);
+            if let Some(curvature) = &mut curvature {
+                for (at, out) in curvature[start..][..scores.len()].iter_mut().enumerate() {
+                    *out = T::of(weights[at] * means[at]);
+                }
+            }
+        }
+        total
     }
 }
