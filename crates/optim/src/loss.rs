@@ -1,6 +1,7 @@
 //! Losses on raw scores, shared by every model that descends a gradient.
 
 use serde::{Deserialize, Serialize};
+use wellfit_core::{Error, Result, check};
 use wellfit_core_linalg::{Real, vectorized};
 
 /// The rows handled at a time, in buffers on the stack.
@@ -24,6 +25,54 @@ pub trait Loss: Sync {
         scores: &mut [T],
         curvature: Option<&mut [T]>,
     ) -> f64;
+
+    /// Refuses settings and targets that are outside its range.
+    fn check(&self, _targets: &[Self::Target]) -> Result<()> {
+        Ok(())
+    }
+
+    /// How a score relates to a prediction.
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    /// The longest Newton step to trust.
+    fn max_step(&self) -> f64 {
+        f64::INFINITY
+    }
+
+    /// The constant whose addition to `scores` gives the least loss, for a loss whose curvature
+    /// is no guide to that. Other losses always return `None`.
+    fn best_shift(
+        &self,
+        _targets: &[Self::Target],
+        _weights: Option<&[f64]>,
+        _scores: &[f64],
+    ) -> Option<f64> {
+        None
+    }
+}
+
+/// The function of a prediction that a raw score stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Link {
+    /// The prediction itself.
+    Identity,
+    /// Its logarithm.
+    Log,
+    /// Its log-odds.
+    Logit,
+}
+
+impl Link {
+    /// Turns scores into predictions.
+    pub fn invert(self, scores: &mut [f64]) {
+        match self {
+            Self::Identity => {}
+            Self::Log => f64::exp_each(scores),
+            Self::Logit => f64::sigmoid_each(scores),
+        }
+    }
 }
 
 /// `(score − target)² / 2`.
@@ -270,8 +319,16 @@ fn weighted_quantile(values: &[f64], weights: Option<&[f64]>, share: f64) -> f64
     first_reaching(share * total - slack).midpoint(first_reaching(share * total + slack))
 }
 
+fn residuals(targets: &[f64], scores: &[f64]) -> Vec<f64> {
+    targets.iter().zip(scores).map(|(target, score)| target - score).collect()
+}
+
 impl Loss for AbsoluteLoss {
     type Target = f64;
+
+    fn best_shift(&self, targets: &[f64], weights: Option<&[f64]>, scores: &[f64]) -> Option<f64> {
+        Some(self.baseline(&residuals(targets, scores), weights)[0])
+    }
 
     fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
         vec![weighted_quantile(targets, weights, 0.5)]
@@ -292,6 +349,14 @@ impl Loss for AbsoluteLoss {
 
 impl Loss for QuantileLoss {
     type Target = f64;
+
+    fn check(&self, _: &[f64]) -> Result<()> {
+        check::fraction("quantile", self.quantile)
+    }
+
+    fn best_shift(&self, targets: &[f64], weights: Option<&[f64]>, scores: &[f64]) -> Option<f64> {
+        Some(self.baseline(&residuals(targets, scores), weights)[0])
+    }
 
     fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
         vec![weighted_quantile(targets, weights, self.quantile)]
@@ -315,6 +380,14 @@ impl Loss for QuantileLoss {
 
 impl Loss for HuberLoss {
     type Target = f64;
+
+    fn check(&self, _: &[f64]) -> Result<()> {
+        check::positive("delta", self.delta)
+    }
+
+    fn best_shift(&self, targets: &[f64], weights: Option<&[f64]>, scores: &[f64]) -> Option<f64> {
+        Some(self.baseline(&residuals(targets, scores), weights)[0])
+    }
 
     fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
         // The derivative is piecewise linear, and its root lies within `delta` of the median.
@@ -354,6 +427,21 @@ impl Loss for HuberLoss {
 
 impl Loss for PoissonLoss {
     type Target = f64;
+
+    fn check(&self, targets: &[f64]) -> Result<()> {
+        let Some(row) = targets.iter().position(|&target| target < 0.0) else { return Ok(()) };
+        let problem = format_args!("{} is below 0, which no Poisson count is", targets[row]);
+        Err(Error::value(row, "the targets", problem))
+    }
+
+    fn link(&self) -> Link {
+        Link::Log
+    }
+
+    /// Where the mean is far too low, a Newton step is `y / μ`, when `ln(y / μ)` would be right.
+    fn max_step(&self) -> f64 {
+        1.0
+    }
 
     fn baseline(&self, targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
         vec![SquaredLoss.baseline(targets, weights)[0].max(f64::MIN_POSITIVE).ln()]

@@ -1,5 +1,8 @@
 use wellfit_conformance::{Case, assert_close};
-use wellfit_optim::{LogisticLoss, Loss, SoftmaxLoss, SquaredLoss};
+use wellfit_optim::{
+    AbsoluteLoss, HuberLoss, LogisticLoss, Loss, PoissonLoss, QuantileLoss, SoftmaxLoss,
+    SquaredLoss,
+};
 
 /// Compares the derivatives with finite differences, and checks that the baseline is flat.
 fn check_derivatives<L: Loss>(loss: L, targets: &[L::Target], outputs: usize) {
@@ -33,7 +36,10 @@ fn check_derivatives<L: Loss>(loss: L, targets: &[L::Target], outputs: usize) {
 
 #[test]
 fn derivatives_match_finite_differences() {
-    check_derivatives(SquaredLoss, &Case::new(300, 1, 2, 1).y, 1);
+    let y = Case::new(300, 1, 2, 1).y;
+    check_derivatives(SquaredLoss, &y, 1);
+    check_derivatives(HuberLoss { delta: 0.4 }, &y, 1);
+    check_derivatives(PoissonLoss, &y.iter().map(|y| y.abs().floor()).collect::<Vec<_>>(), 1);
     check_derivatives(
         LogisticLoss,
         &(0..300).map(|row| u32::from(row % 7 == 0)).collect::<Vec<_>>(),
@@ -54,4 +60,19 @@ fn cross_entropy_survives_huge_scores() {
     assert_eq!((softmax.evaluate(&[1], None, &mut scores, None), scores), (2000.0, [1.0, -1.0]));
     let mut score = [100.0_f32];
     assert_eq!((LogisticLoss.evaluate(&[0], None, &mut score, None), score), (100.0, [1.0]));
+}
+
+#[test]
+fn the_best_constant_of_a_pinball_loss_is_its_quantile() {
+    let y = [7.0, 1.0, 100.0, 3.0];
+    assert_eq!(AbsoluteLoss.baseline(&y, None), [5.0]);
+    assert_eq!(AbsoluteLoss.baseline(&y, Some(&[1.0, 3.0, 0.0, 1.0])), [1.0]);
+    let loss = QuantileLoss { quantile: 0.8 };
+    assert_eq!(loss.baseline(&y, None), [100.0]);
+    let mut scores = [3.0; 4];
+    assert_close(&[loss.evaluate(&y, None, &mut scores, None)], &[0.8 * 101.0 + 0.2 * 2.0], 1e-12);
+    assert_close(&scores, &[-0.8, 0.2, -0.8, 0.0], 1e-12);
+    let mut scores = [3.0; 4];
+    assert_eq!(AbsoluteLoss.evaluate(&y, None, &mut scores, None), 103.0);
+    assert_eq!(scores, [-1.0, 1.0, -1.0, 0.0]);
 }
