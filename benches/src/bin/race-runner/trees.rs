@@ -2,9 +2,60 @@
 
 use wellfit::Float;
 use wellfit::prelude::*;
+use wellfit::trees::{
+    AdaBoostClassifier, DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor,
+    GradientBoosting, GradientBoostingClassifier, GradientBoostingRegressor, MaxFeatures,
+    RandomForestClassifier, RandomForestRegressor,
+};
 
 use crate::job::{Inputs, Job};
+use crate::rounds::{classifier, regressor};
 
-pub fn run<F: Float>(_: &Job, _: &Inputs<F>) -> Result<Option<()>> {
-    Ok(None)
+fn tree<G>(job: &Job, tree: DecisionTree<G>) -> Result<DecisionTree<G>> {
+    Ok(tree
+        .min_samples_leaf(job.param("min_samples_leaf")?)
+        .max_depth(job.param::<Option<usize>>("max_depth")?))
+}
+
+fn boosting<G>(job: &Job, boosting: GradientBoosting<G>) -> Result<GradientBoosting<G>> {
+    Ok(boosting
+        .rounds(job.param("rounds")?)
+        .learning_rate(job.param("learning_rate")?)
+        .max_leaves(job.param::<usize>("max_leaves")?)
+        .min_samples_leaf(job.param("min_samples_leaf")?)
+        .l2(job.param("l2")?)
+        .categorical(job.param::<Option<Vec<usize>>>("categorical")?.unwrap_or_default()))
+}
+
+pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
+    let features = || job.param("max_features").map(MaxFeatures::Count);
+    match job.model.as_str() {
+        "tree_classifier" => {
+            classifier(job, inputs, tree(job, DecisionTreeClassifier::new())?, |_| None)
+        }
+        "tree_regressor" => {
+            regressor(job, inputs, tree(job, DecisionTreeRegressor::new())?, |_| None)
+        }
+        "forest_classifier" => {
+            let forest = RandomForestClassifier::new().trees(job.param("trees")?);
+            classifier(job, inputs, forest.max_features(features()?), |_| None)
+        }
+        "forest_regressor" => {
+            let forest = RandomForestRegressor::new().trees(job.param("trees")?);
+            regressor(job, inputs, forest.max_features(features()?), |_| None)
+        }
+        "adaboost" => {
+            classifier(job, inputs, AdaBoostClassifier::new().rounds(job.param("rounds")?), |_| {
+                None
+            })
+        }
+        "gbdt_classifier" => {
+            classifier(job, inputs, boosting(job, GradientBoostingClassifier::new())?, |_| None)
+        }
+        "gbdt_regressor" => {
+            regressor(job, inputs, boosting(job, GradientBoostingRegressor::new())?, |_| None)
+        }
+        _ => return Ok(None),
+    }
+    .map(Some)
 }
