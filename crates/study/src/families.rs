@@ -9,7 +9,7 @@ use wellfit_model_selection::GridSearch;
 use wellfit_preprocessing::{PolynomialFeatures, StandardScaler, TableEncoder, TargetEncoder};
 
 use crate::contest::{Contest, Outcome};
-use crate::{MajorityBaseline, MeanBaseline, TaskKind};
+use crate::{MajorityBaseline, MeanBaseline, TaskKind, trees};
 
 /// Penalties run from strong to weak, so that the simpler of two equal candidates wins.
 const ALPHAS: [f64; 8] = [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001];
@@ -29,11 +29,18 @@ pub enum ModelKind {
     Linear,
     /// The same, with all squares and products of two of those columns.
     Polynomial,
+    /// One unpruned decision tree.
+    Tree,
+    /// A random forest.
+    Forest,
+    /// Gradient boosting, stopped early.
+    Boosting,
 }
 
 impl ModelKind {
     /// Every family, simplest first.
-    pub const ALL: &[Self] = &[Self::Baseline, Self::Linear, Self::Polynomial];
+    pub const ALL: &[Self] =
+        &[Self::Baseline, Self::Linear, Self::Polynomial, Self::Tree, Self::Forest, Self::Boosting];
 
     /// Its name in reports and on the command line.
     pub fn name(self) -> &'static str {
@@ -41,6 +48,9 @@ impl ModelKind {
             Self::Baseline => "baseline",
             Self::Linear => "linear",
             Self::Polynomial => "polynomial",
+            Self::Tree => "tree",
+            Self::Forest => "forest",
+            Self::Boosting => "boosting",
         }
     }
 
@@ -74,6 +84,9 @@ impl ModelKind {
             (Self::Polynomial, TaskKind::Classification) => {
                 contest.search(logistic(classes.then(products)))
             }
+            (Self::Tree, _) => trees::tree(task, contest),
+            (Self::Forest, _) => trees::forest(task, contest, asked),
+            (Self::Boosting, _) => trees::boosting(task, contest, asked),
         }
     }
 }

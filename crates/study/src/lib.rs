@@ -18,6 +18,7 @@ mod model;
 mod study;
 mod summary;
 mod target;
+mod trees;
 
 pub use baseline::{MajorityBaseline, MajorityModel, MeanBaseline, MeanModel};
 pub use families::ModelKind;

@@ -7,6 +7,7 @@ use wellfit_core::{
 use wellfit_data::{Column, ColumnType, CsvReader, Record, Table, Value};
 use wellfit_linear_models::{LinearModel, LogisticModel};
 use wellfit_preprocessing::{EncoderModel, PolynomialModel, ScalerModel};
+use wellfit_trees::{Bagged, Boosted, Single, TreeClassifier, TreeRegressor};
 
 use crate::{MajorityModel, MeanModel, TaskKind};
 
@@ -74,11 +75,17 @@ pipelines! {
         Mean(MeanModel),
         Ridge(ChainModel<Scaled, LinearModel>),
         PolynomialRidge(ChainModel<Expanded, LinearModel>),
+        TreeRegressor(ChainModel<EncoderModel, TreeRegressor<Single>>),
+        ForestRegressor(ChainModel<EncoderModel, TreeRegressor<Bagged>>),
+        BoostingRegressor(ChainModel<EncoderModel, TreeRegressor<Boosted>>),
     }
     classifiers {
         Majority(MajorityModel<String>),
         Logistic(ChainModel<Scaled, LogisticModel<String>>),
         PolynomialLogistic(ChainModel<Expanded, LogisticModel<String>>),
+        TreeClassifier(ChainModel<EncoderModel, TreeClassifier<String, Single>>),
+        ForestClassifier(ChainModel<EncoderModel, TreeClassifier<String, Bagged>>),
+        BoostingClassifier(ChainModel<EncoderModel, TreeClassifier<String, Boosted>>),
     }
 }
 

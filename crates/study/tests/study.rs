@@ -35,10 +35,10 @@ fn the_saved_model_is_the_one_that_was_tested() -> Result<()> {
     let study = Study::new(&table, "sex").run()?;
     let summary = study.summary();
     assert_eq!(summary.rows, RowCounts { total: 344, without_target: 11, train: 266, test: 67 });
-    assert_eq!(
-        (summary.task, summary.leaderboard[summary.leaderboard.len() - 1].model),
-        (TaskKind::Classification, ModelKind::Baseline)
-    );
+    assert_eq!(summary.task, TaskKind::Classification);
+    // An unpruned tree is sure even when it is wrong, so its log loss is worse than a guess's.
+    let last: Vec<ModelKind> = summary.leaderboard.iter().rev().take(2).map(|e| e.model).collect();
+    assert_eq!(last, [ModelKind::Tree, ModelKind::Baseline]);
 
     let (model, test) =
         (StudyModel::from_bytes(&study.model().to_bytes()?)?, table.take_rows(study.test_rows()));
@@ -112,6 +112,25 @@ fn a_curve_is_found_and_settings_are_obeyed() -> Result<()> {
     assert!(study.test_rows().chunks(6).all(|rows| rows[0] % 6 == 0 && rows[5] == rows[0] + 5));
     let rows = study.model().csv_reader(CsvReader::new()).parse("note,x\n01/02/2024,007\n")?;
     assert_eq!(study.model().predict(&rows)?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn trees_find_steps_among_categories_and_gaps() -> Result<()> {
+    let shop = |row: u32| format!("shop {}", row % 7);
+    let size = |row: u32| if row.is_multiple_of(11) { f64::NAN } else { f64::from(row % 50) };
+    let high = |row: u32| (row % 7).is_multiple_of(2) != (size(row) > 15.0);
+    let table = Table::new()
+        .with("shop", (0..1300).map(shop).collect::<Vec<_>>())?
+        .with("size", (0..1300).map(size).collect::<Vec<_>>())?
+        .with("y", (0..1300).map(|row| f64::from(high(row))).collect::<Vec<_>>())?;
+    for name in ["tree", "forest", "boosting"] {
+        for (task, metric) in [(TaskKind::Classification, "accuracy"), (TaskKind::Regression, "r2")] {
+            let study = Study::new(&table, "y").model(name.parse()?).task(task).folds(2).run()?;
+            assert!(study.summary().test[metric] > 0.9, "{name}: {study}");
+            assert_eq!(StudyModel::from_bytes(&study.model().to_bytes()?)?, *study.model());
+        }
+    }
     Ok(())
 }
 
