@@ -270,11 +270,11 @@ impl<G: Goal> DecisionTree<G> {
     ) -> Result<(Ensemble, Single)> {
         let weights =
             sample.weigh(self.goal.class_weight())?.unwrap_or_else(|| vec![1.0; sample.x.n_rows()]);
-        let tree = self.grower(sample, ranks, true)?.grow(
-            weights,
-            random::generator(self.seed, 0),
-            path,
-        )?;
+        let grower = self.grower(sample, ranks, true)?;
+        let large = weights.len() * sample.x.n_cols() >= 1 << 13;
+        let grow = || grower.grow(weights, random::generator(self.seed, 0), path);
+        // Inside the pool, handing work to another thread costs far less.
+        let tree = if large { rayon::scope(|_| grow()) } else { grow() }?;
         Ok((Ensemble::mean(sample, vec![tree]), Single))
     }
 

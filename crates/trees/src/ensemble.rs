@@ -8,12 +8,12 @@ use wellfit_core::{AnyView, Features, Float, Result, Schema, Scratch, View, chec
 use wellfit_core_linalg::parallel::Chunks;
 
 use crate::input::{Sample, flaws, inspect};
-use crate::predict::{self, Lanes};
+use crate::predict::{self, Lanes, Masks};
 use crate::tree::Tree;
 
-/// The batch form of the trees, which follows from them.
+/// The faster forms of small trees, which follow from them.
 #[derive(Clone, Debug, Default)]
-struct Compiled(OnceLock<Option<Lanes>>);
+struct Compiled(OnceLock<Option<(Lanes, Option<Masks>)>>);
 
 impl PartialEq for Compiled {
     fn eq(&self, _: &Self) -> bool {
@@ -40,8 +40,25 @@ pub struct Ensemble {
 impl Ensemble {
     pub(crate) fn sum(sample: &Sample<'_>, base: Vec<f64>, trees: Vec<Tree>) -> Self {
         let (inputs, categorical) = (sample.schema.clone(), sample.categorical.clone());
-        let compiled = Compiled(Lanes::compile(&trees).into());
-        Self { inputs, categorical, base, trees, averaged: false, compiled }
+        let ensemble = Self {
+            inputs,
+            categorical,
+            base,
+            trees,
+            averaged: false,
+            compiled: Compiled::default(),
+        };
+        ensemble.compiled();
+        ensemble
+    }
+
+    fn compiled(&self) -> Option<&(Lanes, Option<Masks>)> {
+        let compile = || {
+            let lanes = Lanes::compile(&self.trees)?;
+            let masks = Masks::compile(&self.trees, &lanes);
+            Some((lanes, masks))
+        };
+        self.compiled.0.get_or_init(compile).as_ref()
     }
 
     pub(crate) fn mean(sample: &Sample<'_>, trees: Vec<Tree>) -> Self {
@@ -104,8 +121,7 @@ impl Ensemble {
     pub(crate) fn scores(&self, x: AnyView<'_>) -> Result<Vec<f64>> {
         check::same_len("columns", self.inputs.len(), x.n_cols())?;
         let (n, missing, divisor) = (x.n_rows(), inspect(x, &self.inputs)?, self.divisor());
-        let lanes = self.compiled.0.get_or_init(|| Lanes::compile(&self.trees));
-        let lanes = lanes.as_ref().filter(|_| n >= Lanes::LEAST_ROWS);
+        let lanes = self.compiled().map(|compiled| &compiled.0).filter(|_| n >= Lanes::LEAST_ROWS);
         // Each chunk reads all trees, so deep ones want few chunks. No sum depends on their size.
         let most =
             rayon::current_num_threads().next_power_of_two() * if lanes.is_some() { 4 } else { 1 };
@@ -143,7 +159,10 @@ impl Ensemble {
         if infinite {
             return Err(self.inputs.blame(View::row_major(row, row.len())?.erase(), true));
         }
-        predict::add_row(&self.trees, row, missing, scores);
+        match self.compiled() {
+            Some((lanes, Some(masks))) => masks.add_row(lanes, row, scores),
+            _ => predict::add_row(&self.trees, row, missing, scores),
+        }
         scores.iter_mut().for_each(|score| *score /= self.divisor());
         Ok(())
     }

@@ -23,7 +23,7 @@ pub struct ForClasses<C> {
 /// Whether any of `values` is missing, and whether any is infinite.
 #[inline(always)]
 pub(crate) fn flaws<F: Float>(values: &[F]) -> (bool, bool) {
-    let flaws = |value: f64| u32::from(value.is_nan()) | u32::from(value.is_infinite()) << 1;
+    let flaws = |value: f64| u32::from(value.is_nan()) | u32::from(value.abs() > f64::MAX) << 1;
     let found = values.iter().fold(0, |found, value| found | flaws(value.as_f64()));
     (found & 1 != 0, found & 2 != 0)
 }
@@ -34,6 +34,9 @@ pub(crate) fn inspect(x: AnyView<'_>, schema: &Schema) -> Result<bool> {
     let chunk = |rows| {
         with_view!(x.rows(rows), x => vectorized(#[inline(always)] || {
             let (lines, mut buffer, mut found) = (x.lines(x.layout()), Vec::new(), (false, false));
+            if let Some(values) = crate::unchecked::adjacent(lines) {
+                return flaws(values);
+            }
             for line in 0..lines.n_rows() {
                 found = either(found, flaws(lines.read_row(line, &mut buffer)));
             }
@@ -158,7 +161,14 @@ pub(crate) fn encode<X: wellfit_core::Rows + ?Sized, Y: Labels + ?Sized>(
 /// The rows whose weight is above 0.
 pub(crate) fn weighted_rows(weights: Option<&[f64]>, n_rows: usize) -> Vec<u32> {
     let mut rows: Vec<u32> = (0..n_rows as u32).collect();
-    weights.inspect(|weights| rows.retain(|&row| weights[row as usize] > 0.0));
+    if let Some(weights) = weights {
+        let mut kept = 0;
+        for (row, &weight) in (0..).zip(weights) {
+            rows[kept] = row;
+            kept += usize::from(weight > 0.0);
+        }
+        rows.truncate(kept);
+    }
     rows
 }
 

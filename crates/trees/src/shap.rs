@@ -6,6 +6,8 @@
 //! product is a polynomial, so Gauss–Legendre quadrature is exact, and it stays accurate on deep
 //! trees, where unwinding the polynomial's coefficients does not.
 
+use std::collections::BTreeSet;
+
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{AnyView, Features, Result};
 use wellfit_core_linalg::parallel::{self, Chunks};
@@ -79,18 +81,9 @@ struct Buffers {
 
 impl<'a> Plan<'a> {
     fn new(tree: &'a Tree) -> Self {
-        let distinct = |mut values: Vec<u32>| {
-            values.sort_unstable();
-            values.dedup();
-            values
-        };
-        let columns = distinct(tree.splits().map(|at| tree.nodes()[at].column() as u32).collect());
+        let columns: BTreeSet<usize> = tree.splits().map(|at| tree.nodes()[at].column()).collect();
         let points = quadrature(columns.len().min(tree.depth()).div_ceil(2).max(1));
-        Self {
-            tree,
-            outputs: distinct(tree.entries().iter().map(|entry| entry.0).collect()),
-            points,
-        }
+        Self { tree, outputs: tree.outputs(), points }
     }
 
     /// Calls `add(output, column, amount)` with the parts of the row's values.

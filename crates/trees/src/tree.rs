@@ -289,6 +289,14 @@ impl Tree {
         !self.parts.sets.is_empty()
     }
 
+    /// The outputs that its leaves add to, sorted.
+    pub(crate) fn outputs(&self) -> Vec<u32> {
+        let mut outputs: Vec<u32> = self.entries().iter().map(|entry| entry.0).collect();
+        outputs.sort_unstable();
+        outputs.dedup();
+        outputs
+    }
+
     pub(crate) fn entries(&self) -> &[Entry] {
         &self.parts.entries
     }

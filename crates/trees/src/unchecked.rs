@@ -1,6 +1,8 @@
 //! Indexing without bounds checks, for the few loops whose speed they decide.
 #![allow(unsafe_code)]
 
+use wellfit_core::{Float, View};
+
 /// `&values[at]`.
 ///
 /// # Safety
@@ -21,6 +23,36 @@ pub(crate) unsafe fn at_mut<T>(values: &mut [T], at: usize) -> &mut T {
     debug_assert!(at < values.len());
     // SAFETY: the caller's promise.
     unsafe { values.get_unchecked_mut(at) }
+}
+
+/// All values of `x`, if its rows follow each other without gaps.
+#[inline(always)]
+pub(crate) fn adjacent<F: Float>(x: View<'_, F>) -> Option<&[F]> {
+    let len = x.n_rows() * x.n_cols();
+    // SAFETY: with these strides, the view's values are exactly the first `len` from its start.
+    (len > 0 && x.strides() == (x.n_cols(), 1))
+        .then(|| unsafe { std::slice::from_raw_parts(x.as_ptr(), len) })
+}
+
+macro_rules! prefetches {
+    ($($(#[$doc:meta])* $name:ident => $hint:ident,)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub(crate) fn $name<T>(_address: *const T) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: every x86-64 processor has this instruction, and it faults on no address.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::$hint }>(_address.cast());
+            }
+        }
+    )*};
+}
+
+prefetches! {
+    /// Asks for memory to be brought into the first cache.
+    prefetch => _MM_HINT_T0,
+    /// Asks for memory to be brought into the second cache.
+    prefetch_far => _MM_HINT_T1,
 }
 
 /// Moves the rows for which `goes_right(position, row)` behind the others, keeping their order.

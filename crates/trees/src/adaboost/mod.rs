@@ -192,12 +192,9 @@ impl<E: 'static, G> AdaBoost<E, G> {
                     _ => Ok((members, votes, StopReason::Stalled)),
                 };
             }
-            // Shrinking all but the worst rows cannot overflow.
-            let worst = losses.iter().zip(&weights).fold(0.0, |worst, (&loss, &weight)| {
-                if weight > 0.0 && loss > worst { loss } else { worst }
-            });
-            let mut factors: Vec<f64> =
-                losses.iter().map(|loss| vote * (loss - worst).min(0.0)).collect();
+            // Losses are at most 1, so these factors cannot overflow.
+
+            let mut factors: Vec<f64> = losses.iter().map(|loss| vote * (loss - 1.0)).collect();
             wellfit_optim::Link::Log.invert(&mut factors);
             let scale = total / sum_by(n, |row| weights[row] * factors[row]);
             weights.iter_mut().zip(factors).for_each(|(weight, factor)| *weight *= factor * scale);

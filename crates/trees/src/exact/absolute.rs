@@ -1,5 +1,6 @@
 //! Absolute error. Fenwick trees over the sorted targets give each side's median in `O(log n)`.
 
+use fearless_simd::Simd;
 use wellfit_optim::{AbsoluteLoss, Loss};
 
 use super::criterion::{Bar, Criterion, Summary};
@@ -88,8 +89,9 @@ impl Criterion for Absolute<'_> {
         bins.members.fill(slots, count);
     }
 
-    fn sweep(
+    fn sweep<S: Simd>(
         &self,
+        _: S,
         bins: &mut Bins,
         order: impl Iterator<Item = usize>,
         bar: &mut Bar,

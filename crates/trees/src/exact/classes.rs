@@ -1,5 +1,7 @@
 //! Gini impurity and entropy of any number of classes.
 
+use fearless_simd::Simd;
+
 use super::criterion::{Bar, Criterion, LEAST_SHARE, Summary};
 use super::slots::Members;
 use crate::tree::Entry;
@@ -104,8 +106,9 @@ impl<const ENTROPY: bool> Criterion for Classes<'_, ENTROPY> {
     }
 
     #[inline(always)]
-    fn sweep(
+    fn sweep<S: Simd>(
         &self,
+        _: S,
         bins: &mut Bins,
         order: impl Iterator<Item = usize>,
         bar: &mut Bar,

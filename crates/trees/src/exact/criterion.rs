@@ -1,5 +1,7 @@
 //! What the search for a split needs of a measure of impurity.
 
+use fearless_simd::Simd;
+
 use crate::tree::Entry;
 
 /// The least share of a node's weight that a side is taken to have, against rounding.
@@ -35,7 +37,7 @@ impl Bar {
 
 pub(super) trait Criterion: Sync {
     /// The sums of each slot.
-    type Bins: Default + Send;
+    type Bins: Default + Send + 'static;
 
     /// Takes up a node. The other methods, but for `leaf`, are about its rows.
     fn load(&mut self, rows: &[u32], weights: &[f64]) -> Summary;
@@ -45,8 +47,9 @@ pub(super) trait Criterion: Sync {
 
     /// Moves the slots in `order` to the left. Returns the position in `order` of the last slot on
     /// the left of the best cut, if that cleared the bar.
-    fn sweep(
+    fn sweep<S: Simd>(
         &self,
+        simd: S,
         bins: &mut Self::Bins,
         order: impl Iterator<Item = usize>,
         bar: &mut Bar,

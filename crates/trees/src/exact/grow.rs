@@ -3,11 +3,12 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 use wellfit_core::rand::RngExt;
 use wellfit_core::random::Generator;
 use wellfit_core::{Context, Result};
-use wellfit_core_linalg::vectorized;
+use wellfit_core_linalg::parallel::sum_by;
 
 use super::absolute::Absolute;
 use super::classes::Classes;
@@ -51,7 +52,7 @@ pub(crate) struct Shape {
 
 /// Grows trees of one shape on one sample.
 pub(crate) struct Grower<'a> {
-    columns: &'a [Column],
+    ranks: &'a Ranks,
     truth: Truth<'a>,
     shape: Shape,
     context: Context<'a>,
@@ -76,7 +77,7 @@ impl<'a> Grower<'a> {
             Truth::Classes(codes, 2) => (codes.iter().map(|&code| code.into()).collect(), 1.0),
             Truth::Classes(..) => (Vec::new(), 1.0),
         };
-        Self { columns: &ranks.0, truth, shape, context, numbers, unit }
+        Self { ranks, truth, shape, context, numbers, unit }
     }
 
     /// A tree on the rows whose weight is above 0, and the pruning path if it is wanted.
@@ -86,8 +87,9 @@ impl<'a> Grower<'a> {
         random: Generator,
         path: Option<&mut PruningPath>,
     ) -> Result<Tree> {
-        let weight_unit = unit_near(weights.iter().fold(0.0, |most, weight| weight.max(most)));
-        weights.iter_mut().for_each(|weight| *weight /= weight_unit);
+        let weight_unit = unit_near(sum_by(weights.len(), |row| weights[row]));
+        let scale = weight_unit.recip();
+        weights.iter_mut().for_each(|weight| *weight *= scale);
         let job = (&weights[..], weight_unit, random, path);
         match (self.shape.impurity, self.truth) {
             (Impurity::Gini, Truth::Classes(_, 2)) => {
@@ -106,21 +108,21 @@ impl<'a> Grower<'a> {
 
     fn run<C: Criterion>(
         &self,
-        mut criterion: C,
+        criterion: C,
         impurity_unit: f64,
         (weights, weight_unit, random, path): (&[f64], f64, Generator, Option<&mut PruningPath>),
     ) -> Result<Tree> {
         let rows = weighted_rows(Some(weights), weights.len());
-        let (n, p, shape) = (rows.len(), self.columns.len(), self.shape);
-        let root = criterion.load(&rows, weights);
+        let (n, p, shape) = (rows.len(), self.ranks.columns.len(), self.shape);
+
         let shared =
             shape.alone && shape.max_features == p && !shape.random_cuts && n * p >= SHARED_VALUES;
-        let n_ranks = self.columns.iter().map(|column| column.values.len()).max().unwrap_or(0) + 1;
-        let searches = (0..if shared { SEARCHES.min(p) } else { 1 })
-            .map(|_| Search::new(n, n_ranks))
+
+        let searches = (0..if shared { searches_for(p) } else { 1 })
+            .map(|_| self.ranks.lend_search())
             .collect();
         let mut state = State {
-            columns: self.columns,
+            columns: &self.ranks.columns,
             shape,
             criterion,
             weights,
@@ -130,7 +132,8 @@ impl<'a> Grower<'a> {
             order: (0..p).collect(),
         };
 
-        let (mut tree, mut spans) = (Tree::new(root.weight * weight_unit), Vec::new());
+        let (weight, found) = state.evaluate(0..n, 0);
+        let (mut tree, mut spans) = (Tree::new(weight * weight_unit), Vec::new());
         spans.push(0..n);
         // The deepest leaf has the lowest level, which keeps its rows in the cache.
         let level = |depth: usize| if shape.max_leaves.is_some() { 0 } else { usize::MAX - depth };
@@ -140,8 +143,7 @@ impl<'a> Grower<'a> {
             node,
             item: (depth, middle, split),
         };
-        let mut frontier =
-            BinaryHeap::from_iter(state.evaluate(0..n, 0).1.map(|found| waiting(0, 0, found)));
+        let mut frontier = BinaryHeap::from_iter(found.map(|found| waiting(0, 0, found)));
         let mut unreported = 0;
         while shape.max_leaves.is_none_or(|most| tree.n_leaves() < most)
             && let Some(Keyed { node, item: (depth, middle, mut split), .. }) = frontier.pop()
@@ -166,7 +168,10 @@ impl<'a> Grower<'a> {
             }
         }
 
+        state.searches.drain(..).for_each(|search| self.ranks.take_back(search));
+
         if shape.alpha > 0.0 || path.is_some() {
+            let root = state.criterion.load(&state.rows, weights);
             let (alphas, whole) = weakest_links(&tree, root.impurity / root.weight * impurity_unit);
             path.into_iter().for_each(|path| *path = whole.clone());
             let former;
@@ -195,7 +200,7 @@ struct State<'a, C: Criterion> {
     /// Each node's rows are a span of these.
     rows: Vec<u32>,
     random: Generator,
-    searches: Vec<Search<C>>,
+    searches: Vec<Search<C::Bins>>,
     /// The columns, in the order of the last draw.
     order: Vec<usize>,
 }
@@ -208,9 +213,7 @@ impl<C: Criterion> State<'_, C> {
         if depth >= shape.max_depth || n / 2 < shape.min_leaf {
             return (rows.iter().map(|&row| weights[row as usize]).sum(), None);
         }
-        vectorized(
-            #[inline(always)]
-            || {
+        dispatch!(Level::new(), simd => {
                 let Summary { weight, impurity } = criterion.load(rows, weights);
                 if impurity <= 0.0 {
                     return (weight, None);
@@ -235,22 +238,25 @@ impl<C: Criterion> State<'_, C> {
                         order.swap(tried, random.random_range(tried as u32..p as u32) as usize);
                     }
                     let column = (order[tried], &columns[order[tried]]);
-                    search.try_column(
-                        criterion,
+                    search.try_column(simd, criterion,
                         column,
                         rows,
                         shape.random_cuts.then_some(&mut *random),
                     );
                 }
                 (weight, search.divide(columns, rows))
-            },
-        )
+        })
     }
+}
+
+/// The searches that share `p` columns: an even number, unless there is one column.
+fn searches_for(p: usize) -> usize {
+    SEARCHES.min(p) & !1 | usize::from(p == 1)
 }
 
 /// Gives each search a run of the columns, and returns the one that found the best cut.
 fn search_shared<C: Criterion>(
-    searches: &mut [Search<C>],
+    searches: &mut [Search<C::Bins>],
     criterion: &C,
     columns: &[Column],
     rows: &[u32],
@@ -259,16 +265,13 @@ fn search_shared<C: Criterion>(
     let (count, p) = (searches.len(), columns.len());
     searches.par_iter_mut().enumerate().for_each(|(at, search)| {
         search.begin(bar);
-        vectorized(
-            #[inline(always)]
-            || {
+        dispatch!(Level::new(), simd => {
                 for column in
                     columns.iter().enumerate().take((at + 1) * p / count).skip(at * p / count)
                 {
-                    search.try_column(criterion, column, rows, None);
+                    search.try_column(simd, criterion, column, rows, None);
                 }
-            },
-        );
+        });
     });
     let beats =
         |at: usize, best: usize| searches[at].bar.gain - bar.margin > searches[best].bar.gain;

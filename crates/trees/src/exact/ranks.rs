@@ -1,8 +1,12 @@
 //! Each value's rank among the distinct values of its column.
 
+use std::any::Any;
+use std::sync::Mutex;
+
 use wellfit_core::{Float, Result, with_view};
 use wellfit_core_linalg::parallel;
 
+use super::search::Search;
 use crate::input::{Sample, key_value, sort_key};
 
 /// Ranks in the narrowest type that holds them, so that more columns stay in the cache.
@@ -46,6 +50,16 @@ impl Column {
         #[inline(always)]
         fn gather<C: Copy + Into<u32>>(codes: &[C], rows: &[u32], ranks: &mut [u32]) -> (u32, u32) {
             let (mut low, mut high) = (u32::MAX, 0);
+            if rows.len() > 64 {
+                let ranks = &mut ranks[..rows.len()];
+                ranks
+                    .iter_mut()
+                    .zip(rows)
+                    .for_each(|(rank, &row)| *rank = codes[row as usize].into());
+                return ranks
+                    .iter()
+                    .fold((low, high), |(low, high), &rank| (low.min(rank), high.max(rank)));
+            }
             for (rank, &row) in ranks.iter_mut().zip(rows) {
                 *rank = codes[row as usize].into();
                 (low, high) = (low.min(*rank), high.max(*rank));
@@ -61,7 +75,12 @@ impl Column {
 }
 
 /// The ranked columns of a sample.
-pub(crate) struct Ranks(pub(super) Vec<Column>);
+pub(crate) struct Ranks {
+    pub(super) columns: Vec<Column>,
+    n_rows: usize,
+    /// The searches of finished trees, whose memory the next tree would have to fault in again.
+    spare: Mutex<Vec<Box<dyn Any + Send>>>,
+}
 
 impl Ranks {
     pub(crate) fn new(sample: &Sample<'_>) -> Result<Self> {
@@ -72,6 +91,19 @@ impl Ranks {
                 Column::new((0..n).map(|row| sort_key(x.get(row, col).as_f64())), sample.categorical[col])
             })
         };
-        Ok(Self(parallel::map(p, 32 * n, column)))
+        Ok(Self { columns: parallel::map(p, 32 * n, column), n_rows: n, spare: Mutex::default() })
+    }
+
+    pub(super) fn lend_search<B: Default + 'static>(&self) -> Search<B> {
+        let spare = self.spare.lock().ok().and_then(|mut spare| spare.pop()?.downcast().ok());
+        let n_ranks =
+            || self.columns.iter().map(|column| column.values.len()).max().unwrap_or(0) + 1;
+        spare.map_or_else(|| Search::new(self.n_rows, n_ranks()), |search| *search)
+    }
+
+    pub(super) fn take_back<B: Send + 'static>(&self, search: Search<B>) {
+        if let Ok(mut spare) = self.spare.lock() {
+            spare.push(Box::new(search));
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The best cut of a node over some of the columns, and dividing its rows by that cut.
 
+use fearless_simd::Simd;
 use wellfit_core::rand::RngExt;
 use wellfit_core::random::Generator;
 
@@ -25,16 +26,16 @@ struct Gathered {
 }
 
 /// One thread's search. It keeps what it gathered of the best column, to divide the rows by.
-pub(super) struct Search<C: Criterion> {
+pub(super) struct Search<B> {
     current: Gathered,
     kept: Gathered,
-    bins: C::Bins,
+    bins: B,
     order: Vec<(f64, u32)>,
     best: Option<(usize, Cut)>,
     pub(super) bar: Bar,
 }
 
-impl<C: Criterion> Search<C> {
+impl<B: Default> Search<B> {
     pub(super) fn new(n_rows: usize, n_ranks: usize) -> Self {
         let gathered = || Gathered {
             ranks: vec![0; n_rows + Slots::PADDING],
@@ -44,7 +45,7 @@ impl<C: Criterion> Search<C> {
         Self {
             current: gathered(),
             kept: gathered(),
-            bins: C::Bins::default(),
+            bins: B::default(),
             order: Vec::new(),
             best: None,
             bar,
@@ -61,9 +62,10 @@ impl<C: Criterion> Search<C> {
 
     /// Tries the cuts of one column: all, or one drawn with `random`.
     #[inline(always)]
-    pub(super) fn try_column(
+    pub(super) fn try_column<S: Simd>(
         &mut self,
-        criterion: &C,
+        simd: S,
+        criterion: &impl Criterion<Bins = B>,
         (index, column): (usize, &Column),
         rows: &[u32],
         random: Option<&mut Generator>,
@@ -83,14 +85,14 @@ impl<C: Criterion> Search<C> {
         };
         criterion.fill(&mut self.bins, slots.of_rows(n), count);
         let cut = if column.categorical {
-            self.best_set(criterion, count)
+            self.best_set(simd, criterion, count)
         } else {
             let mut found = criterion
-                .sweep(&mut self.bins, 0..count - 1, &mut self.bar)
+                .sweep(simd, &mut self.bins, 0..count - 1, &mut self.bar)
                 .map(|last| (last, false));
             if missing && count > 2 {
                 let order = std::iter::once(count - 1).chain(0..count - 2);
-                let last = criterion.sweep(&mut self.bins, order, &mut self.bar);
+                let last = criterion.sweep(simd, &mut self.bins, order, &mut self.bar);
                 // Missing values alone on the left are the last cut of the first sweep.
                 found = last
                     .map(|at| at.checked_sub(1).map_or((count - 2, false), |last| (last, true)))
@@ -109,7 +111,13 @@ impl<C: Criterion> Search<C> {
 
     /// Sorts the categories by their targets, which for two classes or squared error puts the best
     /// of all subsets among the prefixes (Breiman et al., 1984).
-    fn best_set(&mut self, criterion: &C, count: usize) -> Option<Cut> {
+    #[inline(always)]
+    fn best_set<S: Simd>(
+        &mut self,
+        simd: S,
+        criterion: &impl Criterion<Bins = B>,
+        count: usize,
+    ) -> Option<Cut> {
         let mut best = None;
         for ordering in 0..criterion.orderings() {
             self.order.clear();
@@ -118,7 +126,7 @@ impl<C: Criterion> Search<C> {
             }));
             self.order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
             let order = self.order.iter().map(|pair| pair.1 as usize);
-            if let Some(last) = criterion.sweep(&mut self.bins, order, &mut self.bar) {
+            if let Some(last) = criterion.sweep(simd, &mut self.bins, order, &mut self.bar) {
                 best = Some(Cut::Set(self.order[..=last].iter().map(|pair| pair.1).collect()));
             }
         }

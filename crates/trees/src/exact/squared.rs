@@ -1,5 +1,7 @@
 //! Squared error. On targets of 0 and 1 it is half the Gini impurity, so it serves for that too.
 
+use fearless_simd::{Simd, f64x8, prelude::*};
+
 use super::criterion::{Bar, Criterion, LEAST_SHARE, Summary};
 use crate::tree::Entry;
 
@@ -13,6 +15,15 @@ impl Sums {
     fn add(&mut self, other: Self) {
         self.0 = std::array::from_fn(|lane| self.0[lane] + other.0[lane]);
     }
+}
+
+const LANES: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Bins {
+    slots: Vec<Sums>,
+    /// A sweep's running sums, apart so that they load as vectors.
+    running: [Vec<f64>; 3],
 }
 
 pub(super) struct Squared<'a> {
@@ -29,7 +40,7 @@ impl<'a> Squared<'a> {
 }
 
 impl Criterion for Squared<'_> {
-    type Bins = Vec<Sums>;
+    type Bins = Bins;
 
     #[inline(always)]
     fn load(&mut self, rows: &[u32], weights: &[f64]) -> Summary {
@@ -55,48 +66,65 @@ impl Criterion for Squared<'_> {
     }
 
     #[inline(always)]
-    fn fill(&self, bins: &mut Vec<Sums>, slots: &[u32], count: usize) {
-        bins.clear();
-        bins.resize(count, Sums::default());
-        let bins = bins.as_mut_slice();
+    fn fill(&self, bins: &mut Bins, slots: &[u32], count: usize) {
+        bins.slots.clear();
+        bins.slots.resize(count, Sums::default());
+        let sums = bins.slots.as_mut_slice();
         for (&slot, &row) in slots.iter().zip(&self.rows) {
-            bins[slot as usize].add(row);
+            sums[slot as usize].add(row);
         }
     }
 
     #[inline(always)]
-    fn sweep(
+    fn sweep<S: Simd>(
         &self,
-        bins: &mut Vec<Sums>,
+        simd: S,
+        bins: &mut Bins,
         order: impl Iterator<Item = usize>,
         bar: &mut Bar,
     ) -> Option<usize> {
-        let (mut left, mut found, mut best) = (Sums::default(), usize::MAX, bar.gain);
-        let (total, fewest, most, bins) =
-            (self.weight, bar.rows.0 as f64, bar.rows.1 as f64, bins.as_slice());
-        for (position, slot) in order.enumerate() {
-            left.add(bins[slot]);
-            let [weight, sum, rows, _] = left.0;
-            let right = if total - weight > LEAST_SHARE * total {
-                total - weight
-            } else {
-                LEAST_SHARE * total
-            };
-            let gain = sum * sum * total / (weight * right);
-            let cleared = (gain > best) & (rows >= fewest) & (rows <= most);
-            found = std::hint::select_unpredictable(cleared, position, found);
-            best = f64::from_bits(std::hint::select_unpredictable(
-                cleared,
-                (gain + bar.margin).to_bits(),
-                best.to_bits(),
-            ));
+        let Bins { slots, running } = bins;
+        if running[0].len() < slots.len() + LANES {
+            running.iter_mut().for_each(|run| run.resize(slots.len() + LANES, 0.0));
         }
-        bar.gain = best;
-        (found != usize::MAX).then_some(found)
+        let ([weights, sums, counts], slots) = (running, slots.as_slice());
+        let (mut left, mut len) = (Sums::default(), 0);
+        for (slot, ((weight, sum), count)) in
+            order.zip(weights.iter_mut().zip(sums.iter_mut()).zip(counts.iter_mut()))
+        {
+            left.add(slots[slot]);
+            (*weight, *sum, *count, len) = (left.0[0], left.0[1], left.0[2], len + 1);
+        }
+        counts[len..len + LANES].fill(0.0);
+
+        // Gains take the place of the sums.
+        let (total, fewest, most) = (self.weight, bar.rows.0 as f64, bar.rows.1 as f64);
+        let (gains, never) =
+            (&mut sums[..len.next_multiple_of(LANES)], f64x8::splat(simd, f64::NEG_INFINITY));
+        let mut tops = never;
+        for (out, (weight, rows)) in gains
+            .chunks_exact_mut(LANES)
+            .zip(weights.chunks_exact(LANES).zip(counts.chunks_exact(LANES)))
+        {
+            let (sum, weight, rows) = (
+                f64x8::from_slice(simd, out),
+                f64x8::from_slice(simd, weight),
+                f64x8::from_slice(simd, rows),
+            );
+            let right = (f64x8::splat(simd, total) - weight).max(LEAST_SHARE * total);
+            let gain = sum * sum * total / (weight * right);
+            let gain =
+                (rows.simd_ge(fewest) & rows.simd_le(most) & gain.simd_ge(0.0)).select(gain, never);
+            gain.store_slice(out);
+            tops = tops.max(gain);
+        }
+        let top = tops.reduce_max();
+        bar.cleared_by(top)
+            .then(|| gains.iter().take_while(|&&gain| gain < top - bar.margin).count())
     }
 
-    fn key(&self, bins: &Vec<Sums>, slot: usize, _: usize) -> Option<f64> {
-        let [weight, sum, rows, _] = bins[slot].0;
+    fn key(&self, bins: &Bins, slot: usize, _: usize) -> Option<f64> {
+        let [weight, sum, rows, _] = bins.slots[slot].0;
         (rows > 0.0).then(|| sum / weight)
     }
 

@@ -12,19 +12,27 @@ use crate::input::{Sample, key_value, sort_key};
 /// The most rows by which the thresholds of a column are chosen.
 const SAMPLE: usize = 200_000;
 
-/// The most columns in a word. Their histograms fit in the first cache together.
-pub(super) const GROUP: usize = 8;
+/// The most columns that are summed in one pass over a block of rows.
+pub(super) const GROUP: usize = 16;
+
+/// The bins that one such pass should stay within, which is about what the first cache holds.
+const CACHED_BINS: usize = 2304;
+
+/// The bytes of a cache line.
+const LINE: usize = 64;
 
 pub(crate) struct Binned {
     pub(super) cuts: Vec<Cuts>,
     /// Where each column's bins start in a histogram, and then its length. A column's last bin is
     /// for missing values.
     pub(super) starts: Vec<usize>,
-    /// The columns in each word of a row.
+    /// The columns of each pass, whose histograms fit in the first cache together.
     pub(super) groups: Vec<Range<usize>>,
     pub(super) n_rows: usize,
+    pub(super) stride: usize,
     // Invariant: no code of a column is above that column's number of bins.
-    pub(super) words: Vec<[u8; GROUP]>,
+    padded: Vec<u8>,
+    offset: usize,
     columns: Vec<u8>,
 }
 
@@ -60,11 +68,7 @@ impl Binned {
         seed: u64,
     ) -> Result<Self> {
         let (n, p) = (sample.x.n_rows(), sample.x.n_cols());
-        sample.context.limits.check_matrix::<u8>(
-            "the binned rows",
-            n,
-            p.next_multiple_of(GROUP),
-        )?;
+        sample.context.limits.check_matrix::<u8>("the binned rows", n, p)?;
         let (mut generator, share) =
             (random::generator(seed, u64::MAX), SAMPLE as f64 / rows.len() as f64);
         let some: Vec<u32> =
@@ -86,25 +90,32 @@ impl Binned {
             }
             true
         });
-        let count = p.div_ceil(GROUP);
-        let groups: Vec<_> =
-            (0..count).map(|group| group * p / count..(group + 1) * p / count).collect();
-        let mut words = vec![[0; GROUP]; n * count];
-        chunks.fill_rows(&mut words, |rows, words| {
-            for (start, words) in rows.step_by(256).zip(words.chunks_mut(256 * count)) {
-                for (group, members) in groups.iter().enumerate() {
-                    for (byte, col) in members.clone().enumerate() {
-                        let codes = &columns[col * n + start..];
-                        words
-                            .chunks_exact_mut(count)
-                            .zip(codes)
-                            .for_each(|(row, &code)| row[group][byte] = code);
-                    }
+        // Rows that nearly fill a power of two are padded to it, so that none crosses a cache line.
+        let stride = Some(p.next_power_of_two())
+            .filter(|&padded| padded <= LINE && 4 * p >= 3 * padded)
+            .unwrap_or(p);
+        let mut padded = vec![0_u8; n * stride + LINE + GROUP];
+        let offset = padded.as_ptr().addr().wrapping_neg() % LINE;
+        chunks.fill_rows(&mut padded[offset..][..n * stride], |rows, by_rows| {
+            for (start, block) in rows.step_by(256).zip(by_rows.chunks_mut(256 * stride)) {
+                for (col, codes) in columns.chunks_exact(n).enumerate() {
+                    block
+                        .chunks_exact_mut(stride)
+                        .zip(&codes[start..])
+                        .for_each(|(row, &code)| row[col] = code);
                 }
             }
             true
         });
-        Ok(Self { cuts, starts, groups, n_rows: n, words, columns })
+        let count = p.div_ceil(GROUP).max(starts[p].div_ceil(CACHED_BINS)).min(p);
+        let groups = (0..count).map(|group| group * p / count..(group + 1) * p / count).collect();
+        Ok(Self { cuts, starts, groups, n_rows: n, stride, padded, offset, columns })
+    }
+
+    /// The codes, with rows `stride` apart and `GROUP` spare bytes after the last.
+    #[inline(always)]
+    pub(super) fn by_rows(&self) -> &[u8] {
+        &self.padded[self.offset..]
     }
 
     pub(super) fn column(&self, col: usize) -> &[u8] {

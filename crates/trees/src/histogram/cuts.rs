@@ -10,7 +10,7 @@ const LANES: usize = 8;
 #[derive(Clone, Debug)]
 pub(crate) struct Cuts {
     /// The thresholds between bins, or each bin's category, sorted.
-    pub(super) values: Vec<f64>,
+    pub(crate) values: Vec<f64>,
     table: Table,
 }
 
@@ -64,7 +64,7 @@ impl Cuts {
         Self::new(codes, true)
     }
 
-    pub(super) fn is_categorical(&self) -> bool {
+    pub(crate) fn is_categorical(&self) -> bool {
         matches!(self.table, Table::Categories)
     }
 
@@ -78,17 +78,30 @@ impl Cuts {
         self.values.partition_point(|&other| other < value)
     }
 
+    /// The bin of any value; missing ones have the bin after all others.
+    #[inline(always)]
+    pub(crate) fn bin(&self, value: f64) -> usize {
+        let position = self.position(value);
+        let known = if self.is_categorical() {
+            self.values.get(position) == Some(&value)
+        } else {
+            !value.is_nan()
+        };
+        if known { position } else { self.n_bins() }
+    }
+
     /// Writes the bin of each value in a column of `x`, or `missing`. There are at most 255 bins.
     pub(crate) fn encode(&self, x: AnyView<'_>, col: usize, missing: u8, codes: &mut [u8]) {
         with_view!(x, x => match &self.table {
-            Table::Categories => self.look_up(x, col, missing, codes),
-            Table::Thresholds(table) => match self.values.len() {
-                ..4 => search::<2, _>(table, x, col, missing, codes),
-                4..16 => search::<4, _>(table, x, col, missing, codes),
-                16..64 => search::<6, _>(table, x, col, missing, codes),
-                _ => search::<8, _>(table, x, col, missing, codes),
-            },
-        });
+                   Table::Categories => self.look_up(x, col, missing, codes),
+                   Table::Thresholds(table) => match self.values.len() {
+                       ..2 => search::<1, _>(table, x, col, missing, codes),
+        2..4 => search::<2, _>(table, x, col, missing, codes),
+                       4..16 => search::<4, _>(table, x, col, missing, codes),
+                       16..64 => search::<6, _>(table, x, col, missing, codes),
+                       _ => search::<8, _>(table, x, col, missing, codes),
+                   },
+               });
     }
 
     fn look_up<F: Float>(&self, x: View<'_, F>, col: usize, missing: u8, codes: &mut [u8]) {
@@ -102,9 +115,8 @@ impl Cuts {
             let value = x.get(row, col).as_f64();
             *out = match category(value) {
                 Some(code @ ..256) => low[code],
-                Some(_) => self
-                    .values
-                    .binary_search_by(|other| other.total_cmp(&value))
+                Some(_) => Some(self.bin(value))
+                    .filter(|&bin| bin < self.n_bins())
                     .map_or(missing, |bin| bin as u8),
                 None => missing,
             };

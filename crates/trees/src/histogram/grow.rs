@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::bins::Binned;
 use super::split::{Bounds, Found, Rules, Search};
-use super::sums::{Bin, Gatherer, Gradients};
+use super::sums::{Bin, Block, Gradients};
 use crate::frontier::Keyed;
 use crate::tree::Tree;
 use crate::unchecked::partition;
@@ -57,7 +57,7 @@ struct Shard {
     /// The rows that the tree is fitted to, and those that sampling left out.
     parts: [Partition; 2],
     spare: Vec<u32>,
-    gatherer: Gatherer,
+    block: Block,
     histogram: Vec<Bin>,
 }
 
@@ -93,7 +93,7 @@ impl<'a> Grower<'a> {
                 spare: vec![0; range.len()],
                 range,
                 parts: Default::default(),
-                gatherer: Gatherer::new(),
+                block: Block::default(),
                 histogram,
             }
         };
@@ -115,7 +115,7 @@ impl<'a> Grower<'a> {
                 prepare(shard);
                 if let Some(node) = node {
                     shard.histogram.fill(Bin::default());
-                    shard.gatherer.add(
+                    shard.block.add(
                         binned,
                         gradients,
                         shard.parts[0].of(node),
@@ -136,7 +136,7 @@ impl<'a> Grower<'a> {
         } else {
             sums.fill(Bin::default());
             for shard in &mut self.shards {
-                shard.gatherer.add(binned, gradients, shard.parts[0].of(node), &mut sums);
+                shard.block.add(binned, gradients, shard.parts[0].of(node), &mut sums);
             }
         }
         Some(sums)
@@ -207,7 +207,8 @@ impl<'a> Grower<'a> {
             let counts = children.map(|child| gradients.rows(child.total));
             let small = usize::from(counts[1] < counts[0]);
             let goes_on = tree.n_leaves() < plan.max_leaves && children.iter().any(may_split);
-            let (codes, right) = (binned.column(found.column), found.goes_right());
+            let (codes, right) =
+                (binned.column(found.column), found.goes_right(binned, &tree.nodes()[node]));
             let work = 2 * (counts[0] + counts[1]) + counts[small] * p;
             let smaller = self.pass(work, gradients, goes_on.then_some(left + small), |shard| {
                 shard

@@ -4,7 +4,7 @@ use wellfit_core_linalg::{parallel, vectorized};
 
 use super::bins::Binned;
 use super::sums::{Bin, Gradients};
-use crate::tree::{ALL_PRESENT, Split, Test};
+use crate::tree::{ALL_PRESENT, Node, Split, Test};
 
 /// Scores this close, relatively, are a tie that the earlier split wins. Gradients are `f32`.
 const TIE: f64 = 1e-6;
@@ -63,8 +63,17 @@ impl Found {
         self.bins[bin / 64] >> (bin % 64) & 1 == 1
     }
 
-    pub(super) fn goes_right(&self) -> [bool; 256] {
-        std::array::from_fn(|bin| !self.goes_left(bin))
+    /// The side of each bin at the `node` that this became. Rows that sampling left out may be in
+    /// bins that were empty, and must go where a prediction would.
+    pub(super) fn goes_right(&self, binned: &Binned, node: &Node) -> [bool; 256] {
+        let cuts = &binned.cuts[self.column];
+        let last = cuts.position(node.threshold());
+        let mut right = match cuts.is_categorical() {
+            true => std::array::from_fn(|bin| !self.goes_left(bin)),
+            false => std::array::from_fn(|bin| bin > last),
+        };
+        right[cuts.n_bins()] = node.missing_right();
+        right
     }
 
     /// The split in terms of values, given the node's histogram.

@@ -5,15 +5,23 @@ use std::ops::{Add, Sub};
 
 use fearless_simd::{Level, Simd, dispatch, i64x2, prelude::*};
 
+use wellfit_core_linalg::parallel::blocks;
+
 use super::bins::{Binned, GROUP};
 use crate::input::unit_near;
-use crate::unchecked::at_mut;
+use crate::unchecked::{at_mut, prefetch_far};
 
 /// Adding this rounds a number below 2⁵¹ to an integer, which then stands in the sum's low bits.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 /// The rows that are gathered at a time.
 const BLOCK: usize = 1024;
+
+/// The rows between two requests for memory.
+const STRIP: usize = 16;
+
+/// The bytes of codes that stay in the cache without such requests.
+const CACHED: usize = 1 << 20;
 
 /// A row's gradient and curvature.
 pub(crate) type Pair = [f32; 2];
@@ -93,40 +101,17 @@ impl<'a> Gradients<'a> {
     }
 }
 
-/// Adds a block of rows to the histograms of the `N` columns that start at `starts`.
-///
-/// # Safety
-/// Each start plus the matching byte of any word is an index of `histogram`.
-#[inline(always)]
-unsafe fn scatter<S: Simd, const N: usize>(
-    simd: S,
-    histogram: &mut [Bin],
-    starts: &[usize],
-    words: &[[u8; GROUP]],
-    bins: &[Bin],
-) {
-    let starts: [usize; N] = std::array::from_fn(|at| starts[at]);
-    for (word, bin) in words.iter().zip(bins) {
-        let bin = i64x2::from_slice(simd, &bin.0);
-        for (start, &code) in starts.iter().zip(word) {
-            // SAFETY: the caller's promise.
-            let sum = unsafe { at_mut(histogram, start + usize::from(code)) };
-            (i64x2::from_slice(simd, &sum.0) + bin).store_slice(&mut sum.0);
-        }
-    }
-}
+/// A row's codes in one group of columns.
+type Word = [u8; GROUP];
 
 /// Buffers into which a block of scattered rows is gathered, so that their loads overlap.
-pub(super) struct Gatherer {
+#[derive(Default)]
+pub(super) struct Block {
     bins: Vec<Bin>,
-    words: Vec<[u8; GROUP]>,
+    words: Vec<Word>,
 }
 
-impl Gatherer {
-    pub(super) fn new() -> Self {
-        Self { bins: vec![Bin::default(); BLOCK], words: vec![[0; GROUP]; 4 * (BLOCK + 8)] }
-    }
-
+impl Block {
     /// Adds `rows` to the histograms of all columns.
     pub(super) fn add(
         &mut self,
@@ -136,49 +121,66 @@ impl Gatherer {
         histogram: &mut [Bin],
     ) {
         assert_eq!(histogram.len(), binned.n_bins());
-        let width = binned.groups.len();
-        for rows in rows.chunks(BLOCK) {
-            let bins = &mut self.bins[..rows.len()];
+        let (codes, stride, gradients) = (binned.by_rows(), binned.stride, *gradients);
+        let fetch = |row: u32| {
+            prefetch_far(codes.as_ptr().wrapping_add(row as usize * stride));
+            prefetch_far(gradients.pairs.as_ptr().wrapping_add(row as usize));
+        };
+        let pace = if codes.len() < CACHED { 0 } else { STRIP.div_ceil(binned.groups.len()) };
+        for block in blocks(0..rows.len(), BLOCK) {
+            // While one block is summed, the next one is on its way, a few rows for each strip.
+            let mut ahead = &rows[block.end..rows.len().min(block.end + block.len())];
+            let (rows, Self { bins, words }) = (&rows[block], &mut *self);
+            bins.resize(rows.len(), Bin::default());
+            words.resize(rows.len(), [0; GROUP]);
             bins.iter_mut().zip(rows).for_each(|(bin, &row)| *bin = gradients.bin(row));
-            for (first, groups) in (0..).step_by(4).zip(binned.groups.chunks(4)) {
-                let (words, runs) = (&binned.words[first..], self.words.as_chunks_mut().0);
-                match groups.len() {
-                    1 => gather::<1>(words, width, rows, runs),
-                    2 => gather::<2>(words, width, rows, runs),
-                    3 => gather::<3>(words, width, rows, runs),
-                    _ => gather::<4>(words, width, rows, runs),
+            for columns in &binned.groups {
+                let (codes, starts) = (&codes[columns.start..], &binned.starts[columns.clone()]);
+                for (word, &row) in words.iter_mut().zip(rows) {
+                    word.copy_from_slice(&codes[row as usize * stride..][..GROUP]);
                 }
-                for (columns, words) in groups.iter().zip(&*runs) {
-                    let starts = &binned.starts[columns.clone()];
-                    macro_rules! scatter {
-                        ($($count:literal)*) => {
-                            dispatch!(Level::new(), simd => match starts.len() {
-                                // SAFETY: the words of these rows were just gathered from `binned`,
-                                // whose codes stay within their columns' bins.
-                                $($count => unsafe { scatter::<_, $count>(simd, histogram, starts, words, bins) },)*
-                                _ => unreachable!("a group has one to eight columns"),
-                            })
-                        };
-                    }
-                    scatter!(1 2 3 4 5 6 7 8);
+                let between =
+                    || ahead.split_off(..pace).into_iter().flatten().for_each(|&row| fetch(row));
+                macro_rules! scatter {
+                    ($($count:literal)*) => {
+                        dispatch!(Level::new(), simd => match starts.len() {
+                            // SAFETY: the words were just gathered from these columns, whose codes
+                            // stay within their bins, and the histogram has all bins.
+                            $($count => unsafe { scatter::<_, $count>(simd, histogram, starts, words, bins, between) },)*
+                            _ => unreachable!("a group has at most `GROUP` columns"),
+                        })
+                    };
                 }
+                scatter!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
             }
         }
     }
 }
 
-/// Copies `N` words of each row, each to a run of its own.
-fn gather<const N: usize>(
-    words: &[[u8; GROUP]],
-    width: usize,
-    rows: &[u32],
-    runs: &mut [[[u8; GROUP]; BLOCK + 8]],
+/// Adds a block of rows to the histograms of the `N` columns that start at `starts`, and calls
+/// `between` before each strip of rows.
+///
+/// # Safety
+/// Each start plus the matching byte of any word is an index of `histogram`.
+#[inline(always)]
+unsafe fn scatter<S: Simd, const N: usize>(
+    simd: S,
+    histogram: &mut [Bin],
+    starts: &[usize],
+    words: &[Word],
+    bins: &[Bin],
+    mut between: impl FnMut(),
 ) {
-    let runs: &mut [_; N] = runs.first_chunk_mut().expect("four runs");
-    for (at, &row) in rows.iter().enumerate().take(BLOCK) {
-        let own = &words[row as usize * width..][..N];
-        for word in 0..N {
-            runs[word][at] = own[word];
+    let starts: [usize; N] = std::array::from_fn(|at| starts[at]);
+    for (words, bins) in words.chunks(STRIP).zip(bins.chunks(STRIP)) {
+        between();
+        for (word, bin) in words.iter().zip(bins) {
+            let bin = i64x2::from_slice(simd, &bin.0);
+            for (start, &code) in starts.iter().zip(word) {
+                // SAFETY: the caller's promise.
+                let sum = unsafe { at_mut(histogram, start + usize::from(code)) };
+                (i64x2::from_slice(simd, &sum.0) + bin).store_slice(&mut sum.0);
+            }
         }
     }
 }

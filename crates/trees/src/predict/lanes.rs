@@ -8,11 +8,14 @@ use wellfit_core::AnyView;
 use wellfit_core_linalg::parallel::blocks;
 
 use crate::histogram::Cuts;
-use crate::tree::{ALL_PRESENT, Tree};
+use crate::tree::{ALL_PRESENT, Node, Tree};
 
 const VECTORS: usize = 4;
 const BLOCK: usize = 64 * VECTORS;
 const MISSING: u8 = u8::MAX;
+
+/// The most outputs of one tree; each costs a pass over the rows.
+const OUTPUTS: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 enum Question {
@@ -33,15 +36,15 @@ struct Step {
 #[derive(Clone, Debug)]
 struct Program {
     steps: Vec<Step>,
-    output: usize,
-    /// Where the values of its places start.
-    values: usize,
+    /// Each output that it adds to, and where the values of its places start.
+    outputs: Vec<(u32, usize)>,
 }
 
 /// Trees compiled for batches.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lanes {
-    inputs: Vec<(usize, Cuts)>,
+    /// Each column that a split reads, with its bins; sorted.
+    pub(super) inputs: Vec<(usize, Cuts)>,
     programs: Vec<Program>,
     sets: Vec<[u8; 32]>,
     /// Padded, so that any byte is an index for any program.
@@ -52,9 +55,9 @@ impl Lanes {
     /// The fewest rows that are worth a block.
     pub(crate) const LEAST_ROWS: usize = 24;
 
-    /// Compiles the trees, if places and codes fit in bytes and each tree has one output.
+    /// Compiles the trees, if places and codes fit in bytes and each tree has few outputs.
     pub(crate) fn compile(trees: &[Tree]) -> Option<Self> {
-        if trees.len() < 4 || trees.iter().any(|tree| tree.n_leaves() > 256) {
+        if trees.iter().any(|tree| tree.n_leaves() > 256) {
             return None;
         }
         let mut used = BTreeMap::<(usize, bool), Vec<f64>>::new();
@@ -68,7 +71,7 @@ impl Lanes {
                 }
             }
         }
-        let (mut lanes, keys) = (Self::default(), Vec::from_iter(used.keys().copied()));
+        let mut lanes = Self::default();
         for ((column, categorical), mut values) in used {
             values.sort_unstable_by(f64::total_cmp);
             values.dedup();
@@ -76,23 +79,33 @@ impl Lanes {
             (cuts.n_bins() <= usize::from(MISSING)).then_some(())?;
             lanes.inputs.push((column, cuts));
         }
-        trees.iter().try_for_each(|tree| lanes.push(tree, &keys))?;
+        trees.iter().try_for_each(|tree| lanes.push(tree))?;
         lanes.values.extend([0.0; 256]);
         Some(lanes)
     }
 
-    fn push(&mut self, tree: &Tree, keys: &[(usize, bool)]) -> Option<()> {
-        let (output, values) = (tree.entries().first()?.0, self.values.len());
-        self.values.resize(values + tree.n_leaves(), 0.0);
+    pub(super) fn input_of(&self, node: &Node) -> Option<usize> {
+        let key = |(column, cuts): &(usize, Cuts)| (*column, cuts.is_categorical());
+        self.inputs.binary_search_by_key(&(node.column(), node.is_categorical()), key).ok()
+    }
+
+    fn push(&mut self, tree: &Tree) -> Option<()> {
+        let start = self.values.len();
+        let outputs: Vec<_> =
+            tree.outputs().into_iter().zip((start..).step_by(tree.n_leaves())).collect();
+        (outputs.len() <= OUTPUTS)
+            .then(|| self.values.resize(start + outputs.len() * tree.n_leaves(), 0.0))?;
         let (mut places, mut steps) = (vec![0_u8; tree.n_nodes()], Vec::new());
         for (index, node) in tree.nodes().iter().enumerate() {
             let from = places[index];
             if tree.is_leaf(index) {
-                let &[(own, value)] = tree.leaf(index) else { return None };
-                self.values[values + usize::from(from)] = (own == output).then_some(value)?;
+                for &(output, value) in tree.leaf(index) {
+                    self.values
+                        [outputs.iter().find(|own| own.0 == output)?.1 + usize::from(from)] = value;
+                }
                 continue;
             }
-            let input = keys.binary_search(&(node.column(), node.is_categorical())).ok()?;
+            let input = self.input_of(node)?;
             let cuts = &self.inputs[input].1;
             let question = if node.is_categorical() {
                 let mut set = [if node.missing_right() { u8::MAX } else { 0 }; 32];
@@ -108,7 +121,7 @@ impl Lanes {
             steps.push(Step { input: input as u32, from, question });
             places[node.left as usize..][..2].copy_from_slice(&[from, steps.len() as u8]);
         }
-        self.programs.push(Program { steps, output: output as usize, values });
+        self.programs.push(Program { steps, outputs });
         Some(())
     }
 
@@ -122,8 +135,10 @@ impl Lanes {
             dispatch!(Level::new(), simd => {
                 for program in &self.programs {
                     let places = self.run(simd, program, &codes);
-                    let values: &[f64; 256] = self.values[program.values..].first_chunk().expect("padding");
-                    add_values(&mut scores[program.output][rows.clone()], &places, values);
+                    for &(output, start) in &program.outputs {
+                        let values = self.values[start..].first_chunk().expect("padding");
+                        add_values(&mut scores[output as usize][rows.clone()], &places, values);
+                    }
                 }
             });
         }

@@ -6,10 +6,14 @@ use wellfit_core::{AnyView, Float, View, with_view};
 use wellfit_core_linalg::parallel::blocks;
 
 use crate::tree::Tree;
-use crate::unchecked::{at, at_mut};
+use crate::unchecked::{at, prefetch};
 
 /// The walks in flight.
 const WALKS: usize = 256;
+
+/// The steps after which finished walks are first set aside, and those between later times.
+const FIRST_STEPS: usize = 8;
+const LATER_STEPS: usize = 4;
 
 /// The child of node `index` that a row goes to; a leaf's is itself. `PLAIN` skips the handling of
 /// categories and missing values.
@@ -28,28 +32,34 @@ unsafe fn step<const PLAIN: bool, F: Float>(
         let node = at(tree.nodes(), index as usize);
         (node, at(values, start + node.column()).as_f64())
     };
-    node.left
-        + u32::from(if PLAIN { value > node.threshold() } else { tree.goes_right(node, value) })
+    let child = node.left
+        + u32::from(if PLAIN { value > node.threshold() } else { tree.goes_right(node, value) });
+    prefetch(tree.nodes().as_ptr().wrapping_add(child as usize));
+    child
 }
 
 /// Takes the walks `0..count` from node 0 to their leaves, by `step(walk, node)`.
 #[inline(always)]
 fn descend(count: usize, leaves: &mut [u32; WALKS], step: impl Fn(usize, u32) -> u32) {
     let mut walking: [u8; WALKS] = std::array::from_fn(|walk| walk as u8);
-    let mut count = count.min(WALKS);
-    leaves[..count].fill(0);
+    let (mut nodes, mut before, mut count) = ([0; WALKS], [0; WALKS], count.min(WALKS));
+    let mut steps = FIRST_STEPS;
     while count > 0 {
-        let mut kept = 0;
-        for position in 0..count {
-            let walk = walking[position % WALKS];
-            let first = step(walk.into(), leaves[usize::from(walk)]);
-            let second = step(walk.into(), first);
-            leaves[usize::from(walk)] = second;
-            // SAFETY: `kept` is at most `position`, which is below `WALKS`.
-            unsafe { *at_mut(&mut walking, kept) = walk };
-            kept += usize::from(first != second);
+        // Each pass is one step of every walk, so that none of its loads depends on another.
+        for _ in 0..steps {
+            for position in 0..count.min(WALKS) {
+                before[position] = nodes[position];
+                nodes[position] = step(walking[position].into(), nodes[position]);
+            }
         }
-        count = kept;
+        let mut kept = 0;
+        for position in 0..count.min(WALKS) {
+            let (walk, node) = (walking[position], nodes[position]);
+            (leaves[usize::from(walk)], walking[kept % WALKS], nodes[kept % WALKS]) =
+                (node, walk, node);
+            kept += usize::from(node != before[position]);
+        }
+        (count, steps) = (kept, LATER_STEPS);
     }
 }
 
@@ -77,6 +87,7 @@ fn walk_rows<F: Float>(
                 step::<true, F>(tree, node, values, walk * width)
             });
         }
+        leaves[..rows.len()].iter().for_each(|&leaf| prefetch(tree.leaf(leaf as usize).as_ptr()));
         rows.zip(&leaves).for_each(|(row, &leaf)| reached(row, leaf as usize));
     }
 }
@@ -97,8 +108,9 @@ fn packed<F: Float>(
 pub(crate) fn add_rows(trees: &[Tree], x: AnyView<'_>, missing: bool, scores: &mut [&mut [f64]]) {
     let width = trees.iter().map(Tree::width).max().unwrap_or(1);
     // A tree stays in the cache while many rows stream past it; a few trees need no such care.
-    let bytes = if trees.len() > 4 { 1 << 22 } else { 1 << 17 };
-    for rows in blocks(0..x.n_rows(), (bytes / 8 / width).max(WALKS)) {
+    let bytes = if trees.len() > 4 { 1 << 24 } else { 1 << 17 };
+    let count = (x.n_rows() * width * size_of::<f64>()).div_ceil(bytes).max(1);
+    for rows in blocks(0..x.n_rows(), x.n_rows().div_ceil(count).max(WALKS)) {
         with_view!(x, x => {
             let values = packed(x, rows.clone(), width);
             for tree in trees {
@@ -141,17 +153,7 @@ pub(crate) fn add_row(trees: &[Tree], row: &[f64], missing: bool, scores: &mut [
                 step::<true, f64>(at(trees, walk), node, row, 0)
             });
         }
-        // Holding the sum back while its output stays the same keeps it in a register.
-        let (mut current, mut sum) = (0, scores[0]);
-        for (tree, &leaf) in trees.iter().zip(&leaves) {
-            for &(output, value) in tree.leaf(leaf as usize) {
-                if output as usize != current {
-                    scores[current] = sum;
-                    (current, sum) = (output as usize, scores[output as usize]);
-                }
-                sum += value;
-            }
-        }
-        scores[current] = sum;
+        let entries = trees.iter().zip(&leaves).flat_map(|(tree, &leaf)| tree.leaf(leaf as usize));
+        super::add_entries(entries.map(|&(output, value)| (output as usize, value)), scores);
     }
 }
