@@ -125,7 +125,8 @@ fn trees_find_steps_among_categories_and_gaps() -> Result<()> {
         .with("size", (0..1300).map(size).collect::<Vec<_>>())?
         .with("y", (0..1300).map(|row| f64::from(high(row))).collect::<Vec<_>>())?;
     for name in ["tree", "forest", "boosting"] {
-        for (task, metric) in [(TaskKind::Classification, "accuracy"), (TaskKind::Regression, "r2")] {
+        for (task, metric) in [(TaskKind::Classification, "accuracy"), (TaskKind::Regression, "r2")]
+        {
             let study = Study::new(&table, "y").model(name.parse()?).task(task).folds(2).run()?;
             assert!(study.summary().test[metric] > 0.9, "{name}: {study}");
             assert_eq!(StudyModel::from_bytes(&study.model().to_bytes()?)?, *study.model());
