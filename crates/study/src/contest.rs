@@ -28,9 +28,27 @@ pub(crate) struct Contest<'a> {
 pub(crate) type Refit = Box<dyn Fn(Data<'_>) -> Result<Pipeline>>;
 
 pub(crate) enum Outcome {
-    Searched(SearchReport, Refit),
+    Searched {
+        report: SearchReport,
+        refit: Refit,
+        /// How the model departs from what the family's name says.
+        note: Option<String>,
+    },
     /// Why the family was not tried.
     Skipped(String),
+}
+
+impl Outcome {
+    pub(crate) fn too_slow() -> Self {
+        Self::Skipped("it would be slow on this table; ask for it by name to try it".into())
+    }
+
+    pub(crate) fn noting(mut self, text: String) -> Self {
+        if let Self::Searched { note, .. } = &mut self {
+            *note = Some(text);
+        }
+        self
+    }
 }
 
 impl Contest<'_> {
@@ -42,10 +60,9 @@ impl Contest<'_> {
         let search =
             search.cv(self.cv.clone()).metrics(self.metrics.iter().copied()).train_scores(true);
         let (best, report) = search.select(self.train)?;
-        Ok(Outcome::Searched(
-            report,
-            Box::new(move |data| Ok(<E as Fit<Table, Column>>::fit_dataset(&best, data)?.into())),
-        ))
+        let refit: Refit =
+            Box::new(move |data| Ok(<E as Fit<Table, Column>>::fit_dataset(&best, data)?.into()));
+        Ok(Outcome::Searched { report, refit, note: None })
     }
 }
 

@@ -9,7 +9,7 @@ use wellfit_model_selection::GridSearch;
 use wellfit_preprocessing::{PolynomialFeatures, StandardScaler, TableEncoder, TargetEncoder};
 
 use crate::contest::{Contest, Outcome};
-use crate::{MajorityBaseline, MeanBaseline, TaskKind, trees};
+use crate::{MajorityBaseline, MeanBaseline, TaskKind, proximity, trees};
 
 /// Penalties run from strong to weak, so that the simpler of two equal candidates wins.
 const ALPHAS: [f64; 8] = [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001];
@@ -35,12 +35,24 @@ pub enum ModelKind {
     Forest,
     /// Gradient boosting, stopped early.
     Boosting,
+    /// A support vector machine with the RBF kernel, which is approximated on large tables.
+    Svm,
+    /// The nearest neighbours.
+    Knn,
 }
 
 impl ModelKind {
     /// Every family, simplest first.
-    pub const ALL: &[Self] =
-        &[Self::Baseline, Self::Linear, Self::Polynomial, Self::Tree, Self::Forest, Self::Boosting];
+    pub const ALL: &[Self] = &[
+        Self::Baseline,
+        Self::Linear,
+        Self::Polynomial,
+        Self::Tree,
+        Self::Forest,
+        Self::Boosting,
+        Self::Svm,
+        Self::Knn,
+    ];
 
     /// Its name in reports and on the command line.
     pub fn name(self) -> &'static str {
@@ -51,6 +63,8 @@ impl ModelKind {
             Self::Tree => "tree",
             Self::Forest => "forest",
             Self::Boosting => "boosting",
+            Self::Svm => "svm",
+            Self::Knn => "knn",
         }
     }
 
@@ -87,6 +101,8 @@ impl ModelKind {
             (Self::Tree, _) => trees::tree(task, contest),
             (Self::Forest, _) => trees::forest(task, contest, asked),
             (Self::Boosting, _) => trees::boosting(task, contest, asked),
+            (Self::Svm, _) => proximity::svm(task, contest, asked),
+            (Self::Knn, _) => proximity::knn(task, contest, asked),
         }
     }
 }
@@ -101,7 +117,7 @@ fn polynomial_cost(task: TaskKind, contest: &Contest<'_>) -> f64 {
 }
 
 /// Indicators stay 0 or 1, so that the penalty shrinks rare categories most.
-fn scaled<T>(contest: &Contest<'_>) -> Chain<TableEncoder<T>, StandardScaler> {
+pub(crate) fn scaled<T>(contest: &Contest<'_>) -> Chain<TableEncoder<T>, StandardScaler> {
     encoder(contest.seed).then(StandardScaler::new().skip_indicators(true))
 }
 

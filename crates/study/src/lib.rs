@@ -15,6 +15,7 @@ mod baseline;
 mod contest;
 mod families;
 mod model;
+mod proximity;
 mod study;
 mod summary;
 mod target;

@@ -5,7 +5,9 @@ use wellfit_core::{
     ChainModel, Error, Predict, PredictProba, PredictRow, Probabilities, Result, Saved, Scratch,
 };
 use wellfit_data::{Column, ColumnType, CsvReader, Record, Table, Value};
+use wellfit_kernels_svm::{NystroemModel, SvcModel, SvrModel};
 use wellfit_linear_models::{LinearModel, LogisticModel};
+use wellfit_neighbors::{KnnClassifierModel, KnnRegressorModel};
 use wellfit_preprocessing::{EncoderModel, PolynomialModel, ScalerModel};
 use wellfit_trees::{Bagged, Boosted, Single, TreeClassifier, TreeRegressor};
 
@@ -13,6 +15,7 @@ use crate::{MajorityModel, MeanModel, TaskKind};
 
 type Scaled = ChainModel<EncoderModel, ScalerModel>;
 type Expanded = ChainModel<Scaled, PolynomialModel>;
+type Landmarks = ChainModel<Scaled, NystroemModel>;
 
 /// A pipeline's first step, if that is an encoder.
 trait Encoded {
@@ -78,6 +81,9 @@ pipelines! {
         TreeRegressor(ChainModel<EncoderModel, TreeRegressor<Single>>),
         ForestRegressor(ChainModel<EncoderModel, TreeRegressor<Bagged>>),
         BoostingRegressor(ChainModel<EncoderModel, TreeRegressor<Boosted>>),
+        Svr(ChainModel<Scaled, SvrModel>),
+        NystroemRidge(ChainModel<Landmarks, LinearModel>),
+        KnnRegressor(ChainModel<Scaled, KnnRegressorModel>),
     }
     classifiers {
         Majority(MajorityModel<String>),
@@ -86,6 +92,9 @@ pipelines! {
         TreeClassifier(ChainModel<EncoderModel, TreeClassifier<String, Single>>),
         ForestClassifier(ChainModel<EncoderModel, TreeClassifier<String, Bagged>>),
         BoostingClassifier(ChainModel<EncoderModel, TreeClassifier<String, Boosted>>),
+        Svc(ChainModel<Scaled, SvcModel<String>>),
+        NystroemLogistic(ChainModel<Landmarks, LogisticModel<String>>),
+        KnnClassifier(ChainModel<Scaled, KnnClassifierModel<String>>),
     }
 }
 

@@ -249,10 +249,10 @@ impl<'a> Study<'a> {
                 ..contest
             };
             let reason = match kind.search(task, &contest, !self.models.is_empty()) {
-                Ok(Outcome::Searched(report, refit)) => {
+                Ok(Outcome::Searched { report, refit, note }) => {
                     ranked.push((
                         report.best_scores().cost(report.best_scores().mean()),
-                        Entry::new(kind, &report),
+                        Entry::new(kind, &report, note),
                         refit,
                     ));
                     continue;

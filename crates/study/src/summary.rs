@@ -38,10 +38,12 @@ pub struct Entry {
     pub candidates: usize,
     /// The settings that could not be fitted, each with its error.
     pub failures: BTreeMap<String, String>,
+    /// How the model departs from what the family's name says, if it does.
+    pub note: Option<String>,
 }
 
 impl Entry {
-    pub(crate) fn new(model: ModelKind, report: &SearchReport) -> Self {
+    pub(crate) fn new(model: ModelKind, report: &SearchReport, note: Option<String>) -> Self {
         let by_metric = |of: fn(&wellfit_model_selection::MetricScores) -> f64| {
             report.best_scores().iter().map(|scores| (scores.metric.clone(), of(scores))).collect()
         };
@@ -57,6 +59,7 @@ impl Entry {
             train: by_metric(|scores| scores.train_mean().unwrap_or(f64::NAN)),
             candidates: report.candidates().len(),
             failures: failures.collect(),
+            note,
         }
     }
 
@@ -146,6 +149,9 @@ impl fmt::Display for Summary {
             write!(f, "  {:1$}", line[0], width(0))?;
             (1..line.len()).try_for_each(|col| write!(f, "   {:>1$}", line[col], width(col)))?;
             writeln!(f)?;
+        }
+        for entry in &self.leaderboard {
+            entry.note.iter().try_for_each(|note| writeln!(f, "  {}: {note}", entry.model))?;
         }
         for (model, reason) in &self.skipped {
             writeln!(f, "  {model} was skipped: {reason}")?;

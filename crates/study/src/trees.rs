@@ -37,10 +37,6 @@ fn values(contest: &Contest<'_>) -> f64 {
     contest.train.x.n_rows() as f64 * contest.n_features as f64
 }
 
-fn too_slow() -> Result<Outcome> {
-    Ok(Outcome::Skipped("it would be slow on this table; ask for it by name to try it".into()))
-}
-
 pub(crate) fn tree(task: TaskKind, contest: &Contest<'_>) -> Result<Outcome> {
     match task {
         TaskKind::Regression => {
@@ -55,7 +51,7 @@ pub(crate) fn tree(task: TaskKind, contest: &Contest<'_>) -> Result<Outcome> {
 pub(crate) fn forest(task: TaskKind, contest: &Contest<'_>, asked: bool) -> Result<Outcome> {
     let small = values(contest) <= FOREST_BUDGET;
     match task {
-        _ if !small && !asked => too_slow(),
+        _ if !small && !asked => Ok(Outcome::too_slow()),
         TaskKind::Regression => {
             contest.search(forests::<Regression, _>(contest, RandomForestRegressor::new(), small))
         }
@@ -85,7 +81,7 @@ pub(crate) fn boosting(task: TaskKind, contest: &Contest<'_>, asked: bool) -> Re
     // Each tree costs something however few its rows are.
     let cost = (values(contest) + 1e4) * contest.n_outputs as f64;
     match task {
-        _ if cost > BOOSTING_BUDGET && !asked => too_slow(),
+        _ if cost > BOOSTING_BUDGET && !asked => Ok(Outcome::too_slow()),
         TaskKind::Regression => contest.search(boosters::<Regression, _>(
             contest,
             GradientBoostingRegressor::new(),

@@ -181,3 +181,24 @@ fn the_observer_can_cancel() {
     };
     assert_refused(Study::new(&datasets::iris(), "species").observer(&stop).run(), "cancelled");
 }
+
+#[test]
+fn kernels_and_neighbours_find_a_ring_and_an_approximation_is_named() -> Result<()> {
+    for (name, rows, noted) in [("svm", 300, false), ("knn", 300, false), ("svm", 20_000, true)] {
+        let spread = |step: f64| (0..rows).map(move |row| (f64::from(row) * step).fract() - 0.5);
+        let (a, b) = (spread(0.618_034), spread(0.414_214));
+        let inside = a.clone().zip(b.clone()).map(|(a, b)| f64::from(a.hypot(b) < 0.35));
+        let table = Table::new()
+            .with("y", inside.collect::<Vec<_>>())?
+            .with("a", a.map(|a| 1e3 * a).collect::<Vec<_>>())?
+            .with("b", b.collect::<Vec<_>>())?;
+        for (task, metric) in [(TaskKind::Classification, "accuracy"), (TaskKind::Regression, "r2")]
+        {
+            let study = Study::new(&table, "y").model(name.parse()?).task(task).folds(2).run()?;
+            assert!(study.summary().test[metric] > 0.7, "{name}: {study}");
+            assert_eq!(study.to_string().contains("Nyström"), noted);
+            assert_eq!(StudyModel::from_bytes(&study.model().to_bytes()?)?, *study.model());
+        }
+    }
+    Ok(())
+}

@@ -70,4 +70,14 @@ mod manual {
     struct ModelSelection;
     #[doc = include_str!("../../../docs/saved-models.md")]
     struct SavedModels;
+    #[doc = include_str!("../../../docs/trees.md")]
+    struct Trees;
+    #[doc = include_str!("../../../docs/optimizers.md")]
+    struct Optimizers;
+    #[doc = include_str!("../../../docs/text-and-sparse.md")]
+    struct TextAndSparse;
+    #[doc = include_str!("../../../docs/svm-and-neighbors.md")]
+    struct SvmAndNeighbors;
+    #[doc = include_str!("../../../docs/unsupervised.md")]
+    struct Unsupervised;
 }

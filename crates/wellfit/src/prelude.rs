@@ -18,9 +18,17 @@ pub use wellfit_data::{CsvReader, CsvWriter};
 pub use wellfit_decomposition::{
     FisherProjection, KernelPca, LinearDiscriminant, Pca, TruncatedSvd, Tsne,
 };
+#[cfg(feature = "kernels-svm")]
+pub use wellfit_kernels_svm::{
+    Amount, FourierFeatures, Kernel, KernelRidge, Nystroem, OneClassSvm, Svc, Svr,
+    linear::LinearSvc,
+};
 #[cfg(feature = "linear-models")]
 pub use wellfit_linear_models::{
-    LinearModel, LinearRegression, LogisticModel, LogisticRegression, Ridge, RidgeCv,
+    BayesianRegression, ElasticNet, ElasticNetCv, GaussianNaiveBayes, HuberRegression, Lasso,
+    LassoCv, LinearModel, LinearRegression, LogisticModel, LogisticRegression,
+    MultinomialNaiveBayes, Perceptron, PoissonRegression, QuantileRegression, Ridge, RidgeCv,
+    SgdClassifier, SgdRegressor,
 };
 #[cfg(feature = "metrics")]
 pub use wellfit_metrics::{self as metrics, Average, Metric};
@@ -29,15 +37,25 @@ pub use wellfit_model_selection::{
     CrossValidation, Cv, GridSearch, HoldOut, Pick, RandomSearch, cross_validate, train_test_split,
     train_validation_test_split,
 };
+#[cfg(feature = "neighbors")]
+pub use wellfit_neighbors::{Distance, KnnClassifier, KnnRegressor, NeighborSearch, Weighting};
 #[cfg(feature = "persist")]
 pub use wellfit_persist::Persist;
 #[cfg(feature = "preprocessing")]
 pub use wellfit_preprocessing::{
-    Imputer, MinMaxScaler, OnColumns, OneHotEncoder, OrdinalEncoder, Passthrough,
-    PolynomialFeatures, RobustScaler, StandardScaler, TableEncoder, TargetEncoder,
+    CountVectorizer, HashingVectorizer, Imputer, MinMaxScaler, OnColumns, OneHotEncoder,
+    OrdinalEncoder, Passthrough, PolynomialFeatures, RecursiveElimination, RobustScaler,
+    SelectBest, SelectByWeights, StandardScaler, TableEncoder, TargetEncoder, TfidfVectorizer,
+    VarianceThreshold,
 };
 #[cfg(feature = "study")]
 pub use wellfit_study::{ModelKind, Study, StudyModel};
+#[cfg(feature = "trees")]
+pub use wellfit_trees::{
+    AdaBoostClassifier, AdaBoostRegressor, Bagging, DecisionTreeClassifier, DecisionTreeRegressor,
+    GradientBoostingClassifier, GradientBoostingRegressor, RandomForestClassifier,
+    RandomForestRegressor,
+};
 
 #[cfg(all(feature = "linear-models", feature = "preprocessing"))]
 pub use crate::polynomial_regression;
