@@ -106,6 +106,21 @@ pub(crate) struct Split {
     pub(crate) gain: f64,
 }
 
+impl Split {
+    /// Whether missing values go right, given the children's weights.
+    pub(crate) fn missing_side(&self, weights: [f64; 2]) -> bool {
+        self.missing_right.unwrap_or(weights[1] > weights[0])
+    }
+
+    fn of(column: usize, condition: Condition, missing_right: bool, gain: f64) -> Self {
+        let test = match condition {
+            Condition::AtMost(threshold) => Test::Threshold(threshold),
+            Condition::Among(codes) => Test::Categories([codes.clone(), codes]),
+        };
+        Self { column, test, missing_right: Some(missing_right), gain }
+    }
+}
+
 /// A threshold that separates `low` from `high`, as near their middle as there is one.
 pub(crate) fn between(low: f64, high: f64) -> f64 {
     let middle = low.midpoint(high);
@@ -217,7 +232,7 @@ impl Tree {
     pub(crate) fn split(&mut self, index: usize, split: &Split, weights: [f64; 2]) -> usize {
         assert!(split.column < MAX_COLUMNS);
         let Parts { nodes, statistics, sets, .. } = &mut self.parts;
-        let missing_right = split.missing_right.unwrap_or(weights[1] > weights[0]);
+        let missing_right = split.missing_side(weights);
         let (test, kind) = match &split.test {
             Test::Threshold(threshold) => (threshold.to_bits(), 0),
             Test::Categories(sides) => {
@@ -243,6 +258,38 @@ impl Tree {
         self.parts.entries.extend_from_slice(entries);
     }
 
+    /// Builds a tree that was fitted elsewhere. `node` gives any of its `count` nodes, with that
+    /// node's [`weight`](Self::weight) and [`gain`](Self::gain). Node 0 is the root, and those that
+    /// it does not lead to are left out.
+    pub fn from_nodes<'a>(
+        count: usize,
+        mut node: impl FnMut(usize) -> Result<(NodeView<'a>, f64, f64)>,
+    ) -> Result<Self> {
+        let (mut tree, mut former, mut index) = (Self::new(0.0), vec![0], 0);
+        let mut reached = vec![false; count];
+        while let Some(&old) = former.get(index) {
+            let fresh = reached.get_mut(old).is_some_and(|seen| !std::mem::replace(seen, true));
+            check::invariant(fresh, "its nodes do not form a tree")?;
+            let (view, weight, gain) = node(old)?;
+            match view {
+                NodeView::Leaf(entries) => {
+                    check::invariant(entries.len() <= MAX_SPAN, "a leaf has too many outputs")?;
+                    tree.set_leaf(index, entries);
+                }
+                NodeView::Split { column, condition, missing_right, children } => {
+                    let coded = !matches!(&condition, Condition::Among(codes)
+                        if codes.iter().any(|&code| code as usize >= MAX_CATEGORIES));
+                    check::invariant(coded && column < MAX_COLUMNS, "a split is out of range")?;
+                    tree.split(index, &Split::of(column, condition, missing_right, gain), [0.0; 2]);
+                    former.extend(children);
+                }
+            }
+            tree.parts.statistics[index][0] = weight;
+            index += 1;
+        }
+        tree.parts.try_into()
+    }
+
     /// The splits that `keep` accepts along with all above them, with empty leaves, and the former
     /// index of each node.
     pub(crate) fn pruned(&self, keep: impl Fn(usize) -> bool) -> (Self, Vec<usize>) {
@@ -251,16 +298,7 @@ impl Tree {
             if let NodeView::Split { column, condition, missing_right, children } = self.node(old)
                 && keep(old)
             {
-                let test = match condition {
-                    Condition::AtMost(threshold) => Test::Threshold(threshold),
-                    Condition::Among(codes) => Test::Categories([codes.clone(), codes]),
-                };
-                let split = Split {
-                    column,
-                    test,
-                    missing_right: Some(missing_right),
-                    gain: self.gain(old),
-                };
+                let split = Split::of(column, condition, missing_right, self.gain(old));
                 tree.split(index, &split, children.map(|child| self.weight(child)));
                 former.extend(children);
             }

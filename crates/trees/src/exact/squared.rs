@@ -29,7 +29,8 @@ pub(super) struct Bins {
 pub(super) struct Squared<'a> {
     targets: &'a [f64],
     two_classes: bool,
-    rows: Vec<Sums>,
+    /// Not aligned: allocators reuse aligned blocks badly, and AdaBoost asks for one in each round.
+    rows: Vec<[f64; 4]>,
     weight: f64,
 }
 
@@ -45,18 +46,17 @@ impl Criterion for Squared<'_> {
     #[inline(always)]
     fn load(&mut self, rows: &[u32], weights: &[f64]) -> Summary {
         if self.rows.len() < rows.len() {
-            self.rows.resize(rows.len(), Sums::default());
+            self.rows.resize(rows.len(), [0.0; 4]);
         }
         // Measuring from one of the targets keeps a large offset out of the sums.
         let (origin, items) = (self.targets[rows[0] as usize], &mut self.rows[..rows.len()]);
         let (mut weight, mut sum, mut impurity) = (0.0, 0.0, 0.0);
         for (item, &row) in items.iter_mut().zip(rows) {
             let (own, target) = (weights[row as usize], self.targets[row as usize] - origin);
-            (weight, sum, *item) =
-                (weight + own, sum + own * target, Sums([own, target, 1.0, 0.0]));
+            (weight, sum, *item) = (weight + own, sum + own * target, [own, target, 1.0, 0.0]);
         }
         let mean = sum / weight;
-        for Sums(item) in items {
+        for item in items {
             let deviation = item[1] - mean;
             item[1] = item[0] * deviation;
             impurity += item[1] * deviation;
@@ -71,7 +71,7 @@ impl Criterion for Squared<'_> {
         bins.slots.resize(count, Sums::default());
         let sums = bins.slots.as_mut_slice();
         for (&slot, &row) in slots.iter().zip(&self.rows) {
-            sums[slot as usize].add(row);
+            sums[slot as usize].add(Sums(row));
         }
     }
 

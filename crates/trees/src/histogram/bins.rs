@@ -7,16 +7,19 @@ use wellfit_core::{Float, Result, random, with_view};
 use wellfit_core_linalg::parallel::{self, Chunks, blocks};
 
 use super::Cuts;
+use super::bundles::Bundle;
+use super::sums::Bin;
 use crate::input::{Sample, key_value, sort_key};
 
 /// The most rows by which the thresholds of a column are chosen.
 const SAMPLE: usize = 200_000;
 
-/// The most columns that are summed in one pass over a block of rows.
-pub(super) const GROUP: usize = 16;
+/// The most bytes that are gathered from a row at a time.
+pub(super) const PANEL: usize = 32;
 
-/// The bins that one such pass should stay within, which is about what the first cache holds.
-const CACHED_BINS: usize = 2304;
+/// The most bytes that are summed in one pass over a block of rows. Their histograms fit in the
+/// first cache; and with many more, processors mispredict which stores a load depends on.
+const GROUP: usize = 9;
 
 /// The bytes of a cache line.
 const LINE: usize = 64;
@@ -26,11 +29,14 @@ pub(crate) struct Binned {
     /// Where each column's bins start in a histogram, and then its length. A column's last bin is
     /// for missing values.
     pub(super) starts: Vec<usize>,
-    /// The columns of each pass, whose histograms fit in the first cache together.
-    pub(super) groups: Vec<Range<usize>>,
+    bundles: Vec<Bundle>,
+    /// Where the bins of each byte of a row start, and then the length of a histogram while it is summed.
+    pub(super) byte_starts: Vec<usize>,
+    /// The bytes of each pass, by panel.
+    pub(super) panels: Vec<Vec<Range<usize>>>,
     pub(super) n_rows: usize,
     pub(super) stride: usize,
-    // Invariant: no code of a column is above that column's number of bins.
+    // Invariant: a row's byte plus the matching one of `byte_starts` is below the last of those.
     padded: Vec<u8>,
     offset: usize,
     columns: Vec<u8>,
@@ -56,6 +62,12 @@ fn distinct(
     };
     distinct.pop_if(|last| last.0.is_nan());
     distinct
+}
+
+/// The fewest runs of at most `most` columns, of about equal length.
+fn evenly(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let (start, len, count) = (all.start, all.len(), all.len().div_ceil(most));
+    (0..count).map(move |at| start + at * len / count..start + (at + 1) * len / count)
 }
 
 impl Binned {
@@ -90,29 +102,52 @@ impl Binned {
             }
             true
         });
+        let used = |col: usize| {
+            usize::from(columns[col * n..][..n].iter().fold(0, |most, &code| code.max(most))) + 1
+        };
+        let (bundles, len) = Bundle::pack(&parallel::map(p, n / 16, used), &starts, n);
+        let (width, byte_starts) =
+            (bundles.len(), bundles.iter().map(|bundle| bundle.start).chain([len]).collect());
         // Rows that nearly fill a power of two are padded to it, so that none crosses a cache line.
-        let stride = Some(p.next_power_of_two())
-            .filter(|&padded| padded <= LINE && 4 * p >= 3 * padded)
-            .unwrap_or(p);
-        let mut padded = vec![0_u8; n * stride + LINE + GROUP];
+        let stride = Some(width.next_power_of_two())
+            .filter(|&padded| padded <= LINE && 4 * width >= 3 * padded)
+            .unwrap_or(width);
+        let mut padded = vec![0_u8; n * stride + LINE + PANEL];
         let offset = padded.as_ptr().addr().wrapping_neg() % LINE;
         chunks.fill_rows(&mut padded[offset..][..n * stride], |rows, by_rows| {
             for (start, block) in rows.step_by(256).zip(by_rows.chunks_mut(256 * stride)) {
-                for (col, codes) in columns.chunks_exact(n).enumerate() {
+                for (byte, bundle) in bundles.iter().enumerate() {
+                    let mut joint = [0_u8; 256];
+                    for &(col, count) in &bundle.digits {
+                        let pairs = joint.iter_mut().zip(&columns[col * n..][start..n]);
+                        pairs.for_each(|(joint, &code)| {
+                            *joint = joint.wrapping_mul(count as u8) + code
+                        });
+                    }
                     block
                         .chunks_exact_mut(stride)
-                        .zip(&codes[start..])
-                        .for_each(|(row, &code)| row[col] = code);
+                        .zip(joint)
+                        .for_each(|(row, code)| row[byte] = code);
                 }
             }
             true
         });
-        let count = p.div_ceil(GROUP).max(starts[p].div_ceil(CACHED_BINS)).min(p);
-        let groups = (0..count).map(|group| group * p / count..(group + 1) * p / count).collect();
-        Ok(Self { cuts, starts, groups, n_rows: n, stride, padded, offset, columns })
+        let panels = evenly(0..width, PANEL).map(|panel| evenly(panel, GROUP).collect()).collect();
+        Ok(Self {
+            cuts,
+            starts,
+            bundles,
+            byte_starts,
+            panels,
+            n_rows: n,
+            stride,
+            padded,
+            offset,
+            columns,
+        })
     }
 
-    /// The codes, with rows `stride` apart and `GROUP` spare bytes after the last.
+    /// The codes, with rows `stride` apart and `PANEL` spare bytes after the last.
     #[inline(always)]
     pub(super) fn by_rows(&self) -> &[u8] {
         &self.padded[self.offset..]
@@ -120,6 +155,18 @@ impl Binned {
 
     pub(super) fn column(&self, col: usize) -> &[u8] {
         &self.columns[col * self.n_rows..][..self.n_rows]
+    }
+
+    /// Empties a histogram, and makes it long enough to be summed into.
+    pub(super) fn begin(&self, histogram: &mut Vec<Bin>) {
+        histogram.clear();
+        histogram.resize(self.byte_starts[self.bundles.len()], Bin::default());
+    }
+
+    /// Turns the sums of bytes into those of columns.
+    pub(super) fn finish(&self, histogram: &mut Vec<Bin>) {
+        self.bundles.iter().for_each(|bundle| bundle.unpack(&self.starts, histogram));
+        histogram.truncate(self.n_bins());
     }
 
     /// The length of a histogram.

@@ -1,19 +1,21 @@
-//! Growing one tree from gradients. Each thread owns a run of the rows throughout.
+//! Growing one tree from gradients.
+//!
+//! Threads split different leaves at once, the most promising first. A split enters the tree only
+//! when its turn comes, and sums are exact, so the tree is the one that a single thread grows.
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard};
 
 use rayon::prelude::*;
 
 use super::bins::Binned;
-use super::split::{Bounds, Found, Rules, Search};
-use super::sums::{Bin, Block, Gradients};
+use super::expand::{Buffers, Expander, Leaf, SHARED_WORK, Splittable};
+use super::rows::Run;
+use super::split::Rules;
+use super::sums::Gradients;
 use crate::frontier::Keyed;
-use crate::tree::Tree;
-use crate::unchecked::partition;
-
-/// The simple operations from which a step is shared among threads.
-const SHARED_WORK: usize = 1 << 14;
+use crate::tree::{Split, Tree};
 
 /// The checked settings of a tree.
 #[derive(Clone, Debug)]
@@ -24,54 +26,119 @@ pub(crate) struct Plan {
     pub(crate) depth_wise: bool,
 }
 
-/// Rows in the order of a tree's nodes.
-#[derive(Default)]
-struct Partition {
-    rows: Vec<u32>,
-    spans: Vec<Range<usize>>,
-}
-
-impl Partition {
-    fn reset(&mut self, rows: &[u32]) {
-        self.rows.clear();
-        self.rows.extend_from_slice(rows);
-        self.spans.clear();
-        self.spans.push(0..rows.len());
-    }
-
-    fn of(&self, node: usize) -> &[u32] {
-        &self.rows[self.spans[node].clone()]
-    }
-
-    fn split(&mut self, node: usize, codes: &[u8], right: &[bool; 256], spare: &mut [u32]) {
-        let span = self.spans[node].clone();
-        let goes_right = |_, row: u32| right[usize::from(codes[row as usize])];
-        let middle = span.start + partition(&mut self.rows[span.clone()], spare, goes_right);
-        self.spans.extend([span.start..middle, middle..span.end]);
-    }
-}
-
-/// One thread's run of the rows.
-struct Shard {
-    range: Range<usize>,
-    /// The rows that the tree is fitted to, and those that sampling left out.
-    parts: [Partition; 2],
-    spare: Vec<u32>,
-    block: Block,
-    histogram: Vec<Bin>,
-}
-
 /// A tree with empty leaves, and the best step of each of its nodes.
 pub(crate) struct Grown {
     pub(crate) tree: Tree,
     pub(crate) steps: Vec<f64>,
 }
 
-#[derive(Clone, Copy)]
-struct Leaf {
-    total: Bin,
-    bounds: Bounds,
-    depth: usize,
+/// For each node and shard: where its fitted rows are, and its left-out ones.
+type Spans = Vec<Vec<[Range<usize>; 2]>>;
+
+/// A leaf that has been found, whether or not it will be in the tree.
+struct Slot<'r> {
+    leaf: Leaf<'r>,
+    /// Its level and gain, if it has a split.
+    key: Option<(usize, f64)>,
+    /// That split once it is carried out, and the slot of its left child.
+    done: Option<(Split, usize)>,
+}
+
+/// What the threads share.
+struct Growth<'r> {
+    grown: Grown,
+    spans: Spans,
+    slots: Vec<Slot<'r>>,
+    /// The tree's leaves that have a split, with their slots.
+    frontier: BinaryHeap<Keyed<usize>>,
+    /// The slots that no thread has taken, and some that one has.
+    untaken: BinaryHeap<Keyed<()>>,
+    /// The splits that were begun and are not in the tree.
+    ahead: usize,
+    workers: usize,
+}
+
+impl<'r> Growth<'r> {
+    fn add(&mut self, leaf: Leaf<'r>, plan: &Plan) {
+        let key = leaf
+            .next
+            .as_ref()
+            .map(|next| (if plan.depth_wise { leaf.depth } else { 0 }, next.gain()));
+        let node = self.slots.len();
+        self.untaken.extend(key.map(|(level, gain)| Keyed { level, gain, node, item: () }));
+        self.slots.push(Slot { leaf, key, done: None });
+    }
+
+    /// Makes a slot the tree's next node.
+    fn adopt(&mut self, slot: usize) {
+        let (Slot { leaf, key, .. }, node) = (&mut self.slots[slot], self.grown.steps.len());
+        self.frontier.extend(key.map(|(level, gain)| Keyed { level, gain, node, item: slot }));
+        self.grown.steps.push(leaf.step);
+        self.spans.push(std::mem::take(&mut leaf.spans));
+    }
+
+    /// Enters the splits whose turn it is. Returns a leaf worth splitting next, if there is one,
+    /// with its slot and whether the tree goes on after it.
+    fn next(&mut self, plan: &Plan) -> Option<(usize, Splittable<'r>, bool)> {
+        loop {
+            let left = plan.max_leaves - self.grown.tree.n_leaves();
+            let &Keyed { node, item: due, .. } = self.frontier.peek().filter(|_| left > 0)?;
+            if let Some((split, first)) = self.slots[due].done.take() {
+                self.frontier.pop();
+                self.grown.tree.split(
+                    node,
+                    &split,
+                    [first, first + 1].map(|slot| self.slots[slot].leaf.weight),
+                );
+                (first..first + 2).for_each(|slot| self.adopt(slot));
+                self.ahead -= 1;
+                continue;
+            }
+            let slot = match self.slots[due].leaf.next {
+                Some(_) => due,
+                None if self.ahead < left => self.untaken.pop()?.node,
+                None => return None,
+            };
+            if let Some(leaf) = self.slots[slot].leaf.next.take() {
+                self.ahead += 1;
+                return Some((slot, leaf, left > 1));
+            }
+        }
+    }
+}
+
+fn lock<'a, 'r>(growth: &'a Mutex<Growth<'r>>) -> MutexGuard<'a, Growth<'r>> {
+    growth.lock().expect("nothing panics under the lock")
+}
+
+/// Splits leaves until none is left to take. It never waits: whoever finishes a split goes on.
+fn work<'s, 'r: 's>(
+    scope: &rayon::Scope<'s>,
+    growth: &'s Mutex<Growth<'r>>,
+    expander: &'s Expander<'_>,
+    threads: usize,
+) {
+    let mut shared = lock(growth);
+    while let Some((slot, leaf, goes_on)) = shared.next(expander.plan) {
+        let help = shared.workers < threads && shared.frontier.len() > 1;
+        shared.workers += usize::from(help);
+        drop(shared);
+        if help {
+            scope.spawn(move |scope| work(scope, growth, expander, threads));
+        }
+        let (split, children) = expander.expand(leaf, goes_on);
+        shared = lock(growth);
+        shared.slots[slot].done = Some((split, shared.slots.len()));
+        children.into_iter().for_each(|child| shared.add(child, expander.plan));
+    }
+    shared.workers -= 1;
+}
+
+/// A run of the rows, which one thread takes when a leaf is large.
+struct Shard {
+    range: Range<usize>,
+    /// The rows that the tree is fitted to, and those that sampling left out, in the order of its nodes.
+    parts: [Vec<u32>; 2],
 }
 
 /// Buffers for growing tree after tree.
@@ -79,67 +146,20 @@ pub(crate) struct Grower<'a> {
     binned: &'a Binned,
     plan: &'a Plan,
     shards: Vec<Shard>,
-    unused: Vec<Vec<Bin>>,
+    spans: Spans,
+    buffers: Vec<Buffers>,
 }
 
 impl<'a> Grower<'a> {
     pub(crate) fn new(binned: &'a Binned, plan: &'a Plan, threads: usize) -> Self {
         let n = binned.n_rows;
-        let count = threads.min(n * binned.cuts.len() / (2 * SHARED_WORK)).max(1);
-        let shard = |at: usize| {
-            let range = at * n / count..(at + 1) * n / count;
-            let histogram = vec![Bin::default(); binned.n_bins()];
-            Shard {
-                spare: vec![0; range.len()],
-                range,
-                parts: Default::default(),
-                block: Block::default(),
-                histogram,
-            }
+        let count = threads.min(2 * n * binned.cuts.len() / SHARED_WORK).max(1);
+        let shard = |at: usize| Shard {
+            range: at * n / count..(at + 1) * n / count,
+            parts: Default::default(),
         };
-        Self { binned, plan, shards: (0..count).map(shard).collect(), unused: Vec::new() }
-    }
-
-    /// Runs `prepare` on every shard. Then, if there is a `node`, returns the histogram of its rows.
-    fn pass(
-        &mut self,
-        work: usize,
-        gradients: &Gradients<'_>,
-        node: Option<usize>,
-        prepare: impl Fn(&mut Shard) + Sync,
-    ) -> Option<Vec<Bin>> {
-        let (binned, shared) =
-            (self.binned, self.shards.len() > 1 && work >= SHARED_WORK + 2 * self.binned.n_bins());
-        if shared {
-            self.shards.par_iter_mut().for_each(|shard| {
-                prepare(shard);
-                if let Some(node) = node {
-                    shard.histogram.fill(Bin::default());
-                    shard.block.add(
-                        binned,
-                        gradients,
-                        shard.parts[0].of(node),
-                        &mut shard.histogram,
-                    );
-                }
-            });
-        } else {
-            self.shards.iter_mut().for_each(prepare);
-        }
-        let node = node?;
-        let mut sums = self.unused.pop().unwrap_or_else(|| vec![Bin::default(); binned.n_bins()]);
-        if shared {
-            std::mem::swap(&mut sums, &mut self.shards[0].histogram);
-            for shard in &self.shards[1..] {
-                sums.iter_mut().zip(&shard.histogram).for_each(|(sum, &bin)| *sum = *sum + bin);
-            }
-        } else {
-            sums.fill(Bin::default());
-            for shard in &mut self.shards {
-                shard.block.add(binned, gradients, shard.parts[0].of(node), &mut sums);
-            }
-        }
-        Some(sums)
+        let buffers = (0..count).map(|_| Buffers::default()).collect();
+        Self { binned, plan, shards: (0..count).map(shard).collect(), spans: Vec::new(), buffers }
     }
 
     /// Fits a tree to `rows[0]` on `columns`, and sends `rows[1]` down it too. Both are sorted.
@@ -149,113 +169,57 @@ impl<'a> Grower<'a> {
         rows: [&[u32]; 2],
         columns: &[usize],
     ) -> Grown {
-        let (binned, plan, rules, p) =
-            (self.binned, self.plan, &self.plan.rules, self.binned.cuts.len());
-        let reset = |shard: &mut Shard| {
-            for (part, rows) in shard.parts.iter_mut().zip(rows) {
+        let Self { binned, plan, ref mut shards, ref buffers, .. } = *self;
+        let (expander, threads) =
+            (Expander { binned, plan, gradients, columns, buffers }, shards.len());
+        let shares = shards.par_iter_mut().map(|Shard { range, parts }| {
+            for (part, rows) in parts.iter_mut().zip(rows) {
                 let position = |bound: usize| rows.partition_point(|&row| (row as usize) < bound);
-                part.reset(&rows[position(shard.range.start)..position(shard.range.end)]);
+                rows[position(range.start)..position(range.end)].clone_into(part);
             }
+            parts.each_mut().map(|rows| Run { start: 0, rows })
+        });
+        let root = expander.root(shares.collect());
+        let mut growth = Growth {
+            grown: Grown { tree: Tree::new(root.weight), steps: Vec::new() },
+            spans: Vec::new(),
+            slots: Vec::new(),
+            frontier: BinaryHeap::new(),
+            untaken: BinaryHeap::new(),
+            ahead: 0,
+            workers: 1,
         };
-        let histogram =
-            self.pass(rows[0].len() * p, gradients, Some(0), reset).expect("a node was named");
-        let total =
-            histogram[..binned.starts[1]].iter().fold(Bin::default(), |sum, &bin| sum + bin);
-        let root = Leaf { total, bounds: (-rules.max_step, rules.max_step), depth: 0 };
-
-        let step = |leaf: &Leaf| rules.step(gradients.values(leaf.total), leaf.bounds).0;
-        let may_split = |leaf: &Leaf| {
-            leaf.depth < plan.max_depth && gradients.rows(leaf.total) / 2 >= rules.min_leaf
-        };
-        let search = |leaf: &Leaf, histogram: &[Bin]| {
-            let search =
-                Search { binned, gradients, rules, total: leaf.total, bounds: leaf.bounds };
-            may_split(leaf).then(|| search.best(histogram, columns)).flatten()
-        };
-        let waiting = |node: usize, leaf: Leaf, found: Found, histogram: Vec<Bin>| Keyed {
-            level: if plan.depth_wise { leaf.depth } else { 0 },
-            gain: found.gain,
-            node,
-            item: (leaf, found, histogram),
-        };
-        let (mut tree, mut steps) = (Tree::new(gradients.values(total).1), vec![step(&root)]);
-        let mut frontier = BinaryHeap::new();
-        match search(&root, &histogram) {
-            Some(found) => frontier.push(waiting(0, root, found, histogram)),
-            None => self.unused.push(histogram),
-        }
-        while tree.n_leaves() < plan.max_leaves
-            && let Some(Keyed { node, item: (leaf, found, mut larger), .. }) = frontier.pop()
-        {
-            let mut children = [found.left, leaf.total - found.left].map(|total| Leaf {
-                total,
-                depth: leaf.depth + 1,
-                ..leaf
-            });
-            let (own, direction) = (children.each_ref().map(step), rules.directions[found.column]);
-            if direction != 0.0 {
-                let (middle, lower) = (own[0].midpoint(own[1]), usize::from(direction < 0.0));
-                (children[lower].bounds.1, children[1 - lower].bounds.0) = (middle, middle);
-            }
-            steps.extend(own);
-            let left = tree.split(
-                node,
-                &found.split(binned, &larger),
-                children.map(|child| gradients.values(child.total).1),
-            );
-
-            let counts = children.map(|child| gradients.rows(child.total));
-            let small = usize::from(counts[1] < counts[0]);
-            let goes_on = tree.n_leaves() < plan.max_leaves && children.iter().any(may_split);
-            let (codes, right) =
-                (binned.column(found.column), found.goes_right(binned, &tree.nodes()[node]));
-            let work = 2 * (counts[0] + counts[1]) + counts[small] * p;
-            let smaller = self.pass(work, gradients, goes_on.then_some(left + small), |shard| {
-                shard
-                    .parts
-                    .iter_mut()
-                    .for_each(|part| part.split(node, codes, &right, &mut shard.spare));
-            });
-            let Some(smaller) = smaller else {
-                self.unused.push(larger);
-                continue;
-            };
-            let of_smaller = || search(&children[small], &smaller);
-            let mut of_larger = || {
-                larger.iter_mut().zip(&smaller).for_each(|(sum, &bin)| *sum = *sum - bin);
-                search(&children[1 - small], &larger)
-            };
-            let best = if self.shards.len() > 1 && 8 * smaller.len() >= SHARED_WORK {
-                rayon::join(of_larger, of_smaller)
-            } else {
-                (of_larger(), of_smaller())
-            };
-            for (side, found, histogram) in [(1 - small, best.0, larger), (small, best.1, smaller)]
-            {
-                match found {
-                    Some(found) => {
-                        frontier.push(waiting(left + side, children[side], found, histogram))
-                    }
-                    None => self.unused.push(histogram),
-                }
-            }
-        }
-        self.unused.extend(frontier.into_iter().map(|waiting| waiting.item.2));
-        Grown { tree, steps }
+        growth.add(root, plan);
+        growth.adopt(0);
+        let growth = Mutex::new(growth);
+        rayon::in_place_scope(|scope| work(scope, &growth, &expander, threads));
+        let Growth { grown, spans, slots, .. } =
+            growth.into_inner().expect("nothing panics under the lock");
+        slots.into_iter().filter_map(|slot| slot.leaf.next).for_each(|leaf| expander.abandon(leaf));
+        self.spans = spans;
+        grown
     }
 
     /// The rows that a node of the last tree was fitted to, in order.
     pub(crate) fn rows_of(&self, node: usize) -> Vec<u32> {
-        self.shards.iter().flat_map(|shard| shard.parts[0].of(node)).copied().collect()
+        let runs = self
+            .shards
+            .iter()
+            .zip(&self.spans[node])
+            .map(|(shard, spans)| &shard.parts[0][spans[0].clone()]);
+        let mut rows = runs.collect::<Vec<_>>().concat();
+        // A split that was begun in vain has reordered them.
+        rows.sort();
+        rows
     }
 
     /// Adds the leaves of the last tree to the scores of its rows.
     pub(crate) fn add_leaves(&self, tree: &Tree, mut scores: &mut [f64]) {
-        let add = |(shard, scores): (&Shard, &mut [f64])| {
+        let add = |(at, (shard, scores)): (usize, (&Shard, &mut [f64]))| {
             for node in (0..tree.n_nodes()).filter(|&node| tree.is_leaf(node)) {
                 let value = tree.leaf(node)[0].1;
-                for part in &shard.parts {
-                    part.of(node)
+                for (part, span) in shard.parts.iter().zip(&self.spans[node][at]) {
+                    part[span.clone()]
                         .iter()
                         .for_each(|&row| scores[row as usize - shard.range.start] += value);
                 }
@@ -265,6 +229,6 @@ impl<'a> Grower<'a> {
             .shards
             .iter()
             .filter_map(|shard| Some((shard, scores.split_off_mut(..shard.range.len())?)));
-        runs.collect::<Vec<_>>().into_par_iter().for_each(add);
+        runs.collect::<Vec<_>>().into_par_iter().enumerate().for_each(add);
     }
 }

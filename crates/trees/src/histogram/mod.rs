@@ -4,8 +4,11 @@
 //! threads changes a sum, and one child's histogram is exactly its parent's less its sibling's.
 
 mod bins;
+mod bundles;
 mod cuts;
+mod expand;
 mod grow;
+mod rows;
 mod split;
 mod sums;
 

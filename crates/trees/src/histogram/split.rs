@@ -4,7 +4,7 @@ use wellfit_core_linalg::{parallel, vectorized};
 
 use super::bins::Binned;
 use super::sums::{Bin, Gradients};
-use crate::tree::{ALL_PRESENT, Node, Split, Test};
+use crate::tree::{ALL_PRESENT, Split, Test};
 
 /// Scores this close, relatively, are a tie that the earlier split wins. Gradients are `f32`.
 const TIE: f64 = 1e-6;
@@ -63,16 +63,22 @@ impl Found {
         self.bins[bin / 64] >> (bin % 64) & 1 == 1
     }
 
-    /// The side of each bin at the `node` that this became. Rows that sampling left out may be in
+    /// The side of each bin at the `split` that this became. Rows that sampling left out may be in
     /// bins that were empty, and must go where a prediction would.
-    pub(super) fn goes_right(&self, binned: &Binned, node: &Node) -> [bool; 256] {
-        let cuts = &binned.cuts[self.column];
-        let last = cuts.position(node.threshold());
-        let mut right = match cuts.is_categorical() {
-            true => std::array::from_fn(|bin| !self.goes_left(bin)),
-            false => std::array::from_fn(|bin| bin > last),
-        };
-        right[cuts.n_bins()] = node.missing_right();
+    pub(super) fn goes_right(
+        &self,
+        binned: &Binned,
+        split: &Split,
+        missing_right: bool,
+    ) -> [bool; 256] {
+        let (cuts, mut right) = (&binned.cuts[self.column], [true; 256]);
+        match split.test {
+            Test::Threshold(threshold) => right[..=cuts.position(threshold)].fill(false),
+            Test::Categories(_) => {
+                (0..cuts.n_bins()).for_each(|bin| right[bin] = !self.goes_left(bin))
+            }
+        }
+        right[cuts.n_bins()] = missing_right;
         right
     }
 

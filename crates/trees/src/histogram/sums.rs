@@ -7,21 +7,18 @@ use fearless_simd::{Level, Simd, dispatch, i64x2, prelude::*};
 
 use wellfit_core_linalg::parallel::blocks;
 
-use super::bins::{Binned, GROUP};
+use super::bins::{Binned, PANEL};
 use crate::input::unit_near;
-use crate::unchecked::{at_mut, prefetch_far};
+use crate::unchecked::{at_mut, prefetch};
 
 /// Adding this rounds a number below 2⁵¹ to an integer, which then stands in the sum's low bits.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 /// The rows that are gathered at a time.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 512;
 
-/// The rows between two requests for memory.
-const STRIP: usize = 16;
-
-/// The bytes of codes that stay in the cache without such requests.
-const CACHED: usize = 1 << 20;
+/// How many rows ahead memory is asked for.
+const AHEAD: usize = 48;
 
 /// A row's gradient and curvature.
 pub(crate) type Pair = [f32; 2];
@@ -101,18 +98,31 @@ impl<'a> Gradients<'a> {
     }
 }
 
-/// A row's codes in one group of columns.
-type Word = [u8; GROUP];
+/// A row's codes in one panel of columns.
+type Word = [u8; PANEL];
 
-/// Buffers into which a block of scattered rows is gathered, so that their loads overlap.
+/// Buffers into which a block of scattered rows is gathered.
 #[derive(Default)]
 pub(super) struct Block {
     bins: Vec<Bin>,
     words: Vec<Word>,
 }
 
+/// Evaluates `$body` with the constant `$width` set to a number of columns.
+macro_rules! with_width {
+    ($columns:expr, $width:ident => $body:expr) => { with_width!($columns, $width => $body, 1 2 3 4 5 6 7 8 9) };
+    ($columns:expr, $width:ident => $body:expr, $($count:literal)*) => {
+        match $columns.len() {
+            $($count => { const $width: usize = $count; $body })*
+            _ => unreachable!("a pass has at most `GROUP` columns"),
+        }
+    };
+}
+
 impl Block {
     /// Adds `rows` to the histograms of all columns.
+    ///
+    /// Summing is bound by its stores and gathering by memory, so a panel's first pass does both.
     pub(super) fn add(
         &mut self,
         binned: &Binned,
@@ -120,67 +130,107 @@ impl Block {
         rows: &[u32],
         histogram: &mut [Bin],
     ) {
-        assert_eq!(histogram.len(), binned.n_bins());
-        let (codes, stride, gradients) = (binned.by_rows(), binned.stride, *gradients);
-        let fetch = |row: u32| {
-            prefetch_far(codes.as_ptr().wrapping_add(row as usize * stride));
-            prefetch_far(gradients.pairs.as_ptr().wrapping_add(row as usize));
-        };
-        let pace = if codes.len() < CACHED { 0 } else { STRIP.div_ceil(binned.groups.len()) };
+        assert!(
+            Some(&histogram.len()) == binned.byte_starts.last()
+                && gradients.pairs.len() == binned.n_rows
+        );
+        self.bins.resize(BLOCK, Bin::default());
+        self.words.resize(BLOCK, [0; PANEL]);
         for block in blocks(0..rows.len(), BLOCK) {
-            // While one block is summed, the next one is on its way, a few rows for each strip.
-            let mut ahead = &rows[block.end..rows.len().min(block.end + block.len())];
-            let (rows, Self { bins, words }) = (&rows[block], &mut *self);
-            bins.resize(rows.len(), Bin::default());
-            words.resize(rows.len(), [0; GROUP]);
-            bins.iter_mut().zip(rows).for_each(|(bin, &row)| *bin = gradients.bin(row));
-            for columns in &binned.groups {
-                let (codes, starts) = (&codes[columns.start..], &binned.starts[columns.clone()]);
-                for (word, &row) in words.iter_mut().zip(rows) {
-                    word.copy_from_slice(&codes[row as usize * stride..][..GROUP]);
-                }
-                let between =
-                    || ahead.split_off(..pace).into_iter().flatten().for_each(|&row| fetch(row));
-                macro_rules! scatter {
-                    ($($count:literal)*) => {
-                        dispatch!(Level::new(), simd => match starts.len() {
-                            // SAFETY: the words were just gathered from these columns, whose codes
-                            // stay within their bins, and the histogram has all bins.
-                            $($count => unsafe { scatter::<_, $count>(simd, histogram, starts, words, bins, between) },)*
-                            _ => unreachable!("a group has at most `GROUP` columns"),
-                        })
-                    };
-                }
-                scatter!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+            let (bins, words) = (&mut self.bins[..block.len()], &mut self.words[..block.len()]);
+            for groups in &binned.panels {
+                let (first, rows) = (groups[0].start, &rows[block.start..]);
+                let gather = Gather {
+                    codes: &binned.by_rows()[first..],
+                    stride: binned.stride,
+                    gradients: *gradients,
+                    rows,
+                };
+                dispatch!(Level::new(), simd => {
+                    let starts = &binned.byte_starts[groups[0].clone()];
+                    // SAFETY: the codes are those of these columns, and stay within their bins. The
+                    // histogram has all bins, and there is a word for each pair.
+                    with_width!(starts, N => unsafe {
+                        match groups.len() {
+                            1 => gather.pass::<_, N, false>(simd, histogram, starts, words, bins),
+                            _ => gather.pass::<_, N, true>(simd, histogram, starts, words, bins),
+                        }
+                    });
+                    for columns in &groups[1..] {
+                        let (starts, skipped) = (&binned.byte_starts[columns.clone()], columns.start - first);
+                        with_width!(starts, N => {
+                            let starts: [usize; N] = std::array::from_fn(|at| starts[at]);
+                            for (word, &bin) in words.iter().zip(&*bins) {
+                                // SAFETY: as above; the first pass has filled the words.
+                                unsafe { scatter(simd, histogram, &starts, &word[skipped..][..N], bin) };
+                            }
+                        });
+                    }
+                });
             }
         }
     }
 }
 
-/// Adds a block of rows to the histograms of the `N` columns that start at `starts`, and calls
-/// `between` before each strip of rows.
+/// Where the rows of a block, and those after it, are read from.
+struct Gather<'a> {
+    codes: &'a [u8],
+    stride: usize,
+    gradients: Gradients<'a>,
+    rows: &'a [u32],
+}
+
+impl Gather<'_> {
+    /// Adds as many rows as there are `words` to the histograms of the first `N` columns. With
+    /// `KEEP`, it leaves their codes and gradients in `words` and `bins`.
+    ///
+    /// # Safety
+    /// There is a whole word of codes for each pair, and its first `N` are as [`scatter`] needs.
+    #[inline(always)]
+    unsafe fn pass<S: Simd, const N: usize, const KEEP: bool>(
+        &self,
+        simd: S,
+        histogram: &mut [Bin],
+        starts: &[usize],
+        words: &mut [Word],
+        bins: &mut [Bin],
+    ) {
+        let Self { codes, stride, gradients, rows } = *self;
+        let starts: [usize; N] = std::array::from_fn(|at| starts[at]);
+        for (position, ((kept, bin), &row)) in words.iter_mut().zip(bins).zip(rows).enumerate() {
+            if let Some(&later) = rows.get(position + AHEAD) {
+                prefetch(codes.as_ptr().wrapping_add(later as usize * stride));
+                prefetch(gradients.pairs.as_ptr().wrapping_add(later as usize));
+            }
+            let own = gradients.bin(row);
+            // SAFETY: the row has a pair, or `bin` would have panicked; then the caller's promise.
+            unsafe {
+                let word = &*codes.as_ptr().add(row as usize * stride).cast::<Word>();
+                if KEEP {
+                    (*kept, *bin) = (*word, own);
+                }
+                scatter(simd, histogram, &starts, word, own);
+            }
+        }
+    }
+}
+
+/// Adds one row to the histograms of the columns that start at `starts`.
 ///
 /// # Safety
-/// Each start plus the matching byte of any word is an index of `histogram`.
+/// Each start plus the matching code is an index of `histogram`.
 #[inline(always)]
 unsafe fn scatter<S: Simd, const N: usize>(
     simd: S,
     histogram: &mut [Bin],
-    starts: &[usize],
-    words: &[Word],
-    bins: &[Bin],
-    mut between: impl FnMut(),
+    starts: &[usize; N],
+    codes: &[u8],
+    bin: Bin,
 ) {
-    let starts: [usize; N] = std::array::from_fn(|at| starts[at]);
-    for (words, bins) in words.chunks(STRIP).zip(bins.chunks(STRIP)) {
-        between();
-        for (word, bin) in words.iter().zip(bins) {
-            let bin = i64x2::from_slice(simd, &bin.0);
-            for (start, &code) in starts.iter().zip(word) {
-                // SAFETY: the caller's promise.
-                let sum = unsafe { at_mut(histogram, start + usize::from(code)) };
-                (i64x2::from_slice(simd, &sum.0) + bin).store_slice(&mut sum.0);
-            }
-        }
+    let bin = i64x2::from_slice(simd, &bin.0);
+    for (start, &code) in starts.iter().zip(codes) {
+        // SAFETY: the caller's promise.
+        let sum = unsafe { at_mut(histogram, start + usize::from(code)) };
+        (i64x2::from_slice(simd, &sum.0) + bin).store_slice(&mut sum.0);
     }
 }

@@ -1,0 +1,222 @@
+//! Splitting one leaf: its rows, its children's histograms, and their best splits.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+use super::bins::Binned;
+use super::grow::Plan;
+use super::rows::Share;
+use super::split::{Bounds, Found, Search};
+use super::sums::{Bin, Block, Gradients};
+use crate::tree::Split;
+
+/// The simple operations from which one leaf's work is shared among threads.
+pub(super) const SHARED_WORK: usize = 1 << 16;
+
+/// Buffers that are used again and again.
+#[derive(Default)]
+pub(super) struct Pool<T>(Mutex<Vec<T>>);
+
+impl<T: Default> Pool<T> {
+    fn take(&self) -> T {
+        self.0.lock().ok().and_then(|mut unused| unused.pop()).unwrap_or_default()
+    }
+
+    pub(super) fn give(&self, item: T) {
+        if let Ok(mut unused) = self.0.lock() {
+            unused.push(item);
+        }
+    }
+}
+
+/// One thread's buffers. They stay with it, and so in its cache.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Buffers {
+    work: Pool<(Vec<u32>, Block)>,
+    histograms: Pool<Vec<Bin>>,
+}
+
+/// What the search of a node needs to know.
+#[derive(Clone, Copy)]
+struct Totals {
+    sum: Bin,
+    bounds: Bounds,
+    depth: usize,
+}
+
+/// A leaf that has a split.
+pub(super) struct Splittable<'r> {
+    totals: Totals,
+    found: Found,
+    histogram: Vec<Bin>,
+    shares: Vec<Share<'r>>,
+}
+
+impl Splittable<'_> {
+    pub(super) fn gain(&self) -> f64 {
+        self.found.gain
+    }
+}
+
+pub(super) struct Leaf<'r> {
+    pub(super) depth: usize,
+    pub(super) weight: f64,
+    pub(super) step: f64,
+    /// Where its rows are, for each shard.
+    pub(super) spans: Vec<[Range<usize>; 2]>,
+    pub(super) next: Option<Splittable<'r>>,
+}
+
+/// Everything that is the same for all leaves of a tree.
+pub(super) struct Expander<'a> {
+    pub(super) binned: &'a Binned,
+    pub(super) plan: &'a Plan,
+    pub(super) gradients: &'a Gradients<'a>,
+    pub(super) columns: &'a [usize],
+    pub(super) buffers: &'a [Buffers],
+}
+
+impl Expander<'_> {
+    fn own(&self) -> &Buffers {
+        &self.buffers[rayon::current_thread_index().unwrap_or(0) % self.buffers.len()]
+    }
+
+    fn step(&self, totals: &Totals) -> f64 {
+        self.plan.rules.step(self.gradients.values(totals.sum), totals.bounds).0
+    }
+
+    fn may_split(&self, totals: &Totals) -> bool {
+        totals.depth < self.plan.max_depth
+            && self.gradients.rows(totals.sum) / 2 >= self.plan.rules.min_leaf
+    }
+
+    /// Sums the rows that `pick` makes of each shard's item into a histogram, if one is `wanted`.
+    fn pass<T: Send>(
+        &self,
+        items: &mut [T],
+        work: usize,
+        wanted: bool,
+        pick: impl for<'t> Fn(&'t mut T, &mut Vec<u32>) -> &'t [u32] + Sync,
+    ) -> Vec<Bin> {
+        let sum = |items: &mut [T]| {
+            let ((mut spare, mut block), mut histogram) = (self.own().work.take(), Vec::new());
+            if wanted {
+                histogram = self.own().histograms.take();
+                self.binned.begin(&mut histogram);
+            }
+            for item in items {
+                let rows = pick(item, &mut spare);
+                if wanted {
+                    block.add(self.binned, self.gradients, rows, &mut histogram);
+                }
+            }
+            if wanted {
+                self.binned.finish(&mut histogram);
+            }
+            self.own().work.give((spare, block));
+            histogram
+        };
+        if items.len() == 1 || work < SHARED_WORK + 2 * self.binned.n_bins() {
+            return sum(items);
+        }
+        let merge = |mut sums: Vec<Bin>, more: Vec<Bin>| {
+            sums.iter_mut().zip(&more).for_each(|(sum, &bin)| *sum = *sum + bin);
+            self.discard(more);
+            sums
+        };
+        items.par_chunks_mut(1).map(sum).reduce_with(merge).unwrap_or_default()
+    }
+
+    fn discard(&self, histogram: Vec<Bin>) {
+        // One thread may keep freeing what another takes, so a pool that is full lets go.
+        let pool = &self.own().histograms;
+        if !histogram.is_empty()
+            && pool.0.lock().is_ok_and(|unused| unused.len() <= self.plan.max_leaves.min(4096))
+        {
+            pool.give(histogram);
+        }
+    }
+
+    /// Takes back the buffer of a leaf that stays one.
+    pub(super) fn abandon(&self, leaf: Splittable<'_>) {
+        self.discard(leaf.histogram);
+    }
+
+    /// Searches the histogram, unless it is empty.
+    fn leaf<'r>(&self, totals: Totals, histogram: Vec<Bin>, shares: Vec<Share<'r>>) -> Leaf<'r> {
+        let Self { binned, gradients, plan, columns, .. } = *self;
+        let search = Search {
+            binned,
+            gradients,
+            rules: &plan.rules,
+            total: totals.sum,
+            bounds: totals.bounds,
+        };
+        let found = (!histogram.is_empty() && self.may_split(&totals))
+            .then(|| search.best(&histogram, columns));
+        let spans = shares.iter().map(|share| share.each_ref().map(|run| run.span())).collect();
+        let next = match found.flatten() {
+            Some(found) => Some(Splittable { totals, found, histogram, shares }),
+            None => {
+                self.discard(histogram);
+                None
+            }
+        };
+        let weight = gradients.values(totals.sum).1;
+        Leaf { depth: totals.depth, weight, step: self.step(&totals), spans, next }
+    }
+
+    pub(super) fn root<'r>(&self, mut shares: Vec<Share<'r>>) -> Leaf<'r> {
+        let work =
+            shares.iter().map(|share| share[0].rows.len()).sum::<usize>() * self.binned.cuts.len();
+        let histogram = self.pass(&mut shares, work, true, |share, _| share[0].rows);
+        let sum =
+            histogram[..self.binned.starts[1]].iter().fold(Bin::default(), |sum, &bin| sum + bin);
+        let max_step = self.plan.rules.max_step;
+        self.leaf(Totals { sum, bounds: (-max_step, max_step), depth: 0 }, histogram, shares)
+    }
+
+    /// Splits a leaf. Its children are searched only if the tree `goes_on`.
+    pub(super) fn expand<'r>(&self, leaf: Splittable<'r>, goes_on: bool) -> (Split, [Leaf<'r>; 2]) {
+        let (Splittable { totals, found, histogram: mut larger, shares }, binned) =
+            (leaf, self.binned);
+        let mut children = [found.left, totals.sum - found.left].map(|sum| Totals {
+            sum,
+            depth: totals.depth + 1,
+            ..totals
+        });
+        let direction = self.plan.rules.directions[found.column];
+        let steps = children.each_ref().map(|child| self.step(child));
+        if direction != 0.0 {
+            let (middle, lower) = (steps[0].midpoint(steps[1]), usize::from(direction < 0.0));
+            (children[lower].bounds.1, children[1 - lower].bounds.0) = (middle, middle);
+        }
+        let split = found.split(binned, &larger);
+        let missing_right =
+            split.missing_side(children.map(|child| self.gradients.values(child.sum).1));
+        let (codes, right) =
+            (binned.column(found.column), found.goes_right(binned, &split, missing_right));
+
+        let counts = children.map(|child| self.gradients.rows(child.sum));
+        let small = usize::from(counts[1] < counts[0]);
+        let wanted = goes_on && children.iter().any(|child| self.may_split(child));
+        let work = 2 * (counts[0] + counts[1]) + counts[small] * binned.cuts.len();
+        let mut sides: Vec<[Share<'r>; 2]> =
+            shares.into_iter().map(|share| [share, Share::default()]).collect();
+        let smaller = self.pass(&mut sides, work, wanted, |sides, spare| {
+            sides[1] = sides[0].each_mut().map(|run| run.split_off(codes, &right, spare));
+            sides[small][0].rows
+        });
+        if wanted {
+            larger.iter_mut().zip(&smaller).for_each(|(sum, &bin)| *sum = *sum - bin);
+        } else {
+            self.discard(std::mem::take(&mut larger));
+        }
+        let (on_left, on_right) = sides.into_iter().map(|[left, right]| (left, right)).unzip();
+        let (left, right) = if small == 0 { (smaller, larger) } else { (larger, smaller) };
+        (split, [self.leaf(children[0], left, on_left), self.leaf(children[1], right, on_right)])
+    }
+}

@@ -1,0 +1,63 @@
+//! The rows of a node, and their division between its children.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch, mask32x16, prelude::*, u32x16};
+
+use crate::unchecked::partition;
+
+/// Some rows, and where they start in the list that they are part of.
+#[derive(Default)]
+pub(super) struct Run<'r> {
+    pub(super) start: usize,
+    pub(super) rows: &'r mut [u32],
+}
+
+/// A node's rows within one shard: those that the tree is fitted to, and those that sampling left out.
+pub(super) type Share<'r> = [Run<'r>; 2];
+
+impl Run<'_> {
+    pub(super) fn span(&self) -> Range<usize> {
+        self.start..self.start + self.rows.len()
+    }
+
+    /// Keeps the rows that go left, and returns the others. Both stay in order.
+    pub(super) fn split_off(
+        &mut self,
+        codes: &[u8],
+        right: &[bool; 256],
+        spare: &mut Vec<u32>,
+    ) -> Self {
+        if spare.len() < self.rows.len() {
+            spare.resize(self.rows.len(), 0);
+        }
+        let middle = divide(self.rows, spare, |row| right[usize::from(codes[row as usize])]);
+        let (left, rows) = std::mem::take(&mut self.rows).split_at_mut(middle);
+        self.rows = left;
+        Self { start: self.start + middle, rows }
+    }
+}
+
+/// As [`partition`], but whole vectors of rows move at once.
+fn divide(rows: &mut [u32], spare: &mut [u32], goes_right: impl Fn(u32) -> bool) -> usize {
+    const LANES: usize = 16;
+
+    let whole = rows.len() / LANES * LANES;
+    let right = dispatch!(Level::new(), simd => {
+        let mut right = 0;
+        for start in (0..whole).step_by(LANES) {
+            let own: [u32; LANES] = std::array::from_fn(|lane| rows[start..][..LANES][lane]);
+            let sides = own.iter().rfold(0, |sides, &row| 2 * sides + u64::from(goes_right(row)));
+            let (own, mask) = (u32x16::from_slice(simd, &own), mask32x16::from_bitmask(simd, sides));
+            own.compress(!mask).store_slice(&mut rows[start - right..][..LANES]);
+            own.compress(mask).store_slice(&mut spare[right..][..LANES]);
+            right += sides.count_ones() as usize;
+        }
+        right
+    });
+    let left = whole - right;
+    let rest = partition(&mut rows[whole..], &mut spare[right..], |_, row| goes_right(row));
+    rows.copy_within(whole..whole + rest, left);
+    rows[left + rest..][..right].copy_from_slice(&spare[..right]);
+    left + rest
+}
