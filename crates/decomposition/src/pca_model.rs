@@ -67,6 +67,21 @@ impl PcaModel {
         DMatrix::from_row_slice(self.variances.len(), self.scales.len(), &self.axes)
     }
 
+    /// The columns that it was fitted on.
+    pub fn inputs(&self) -> &Schema {
+        &self.projection.inputs
+    }
+
+    /// The columns that it makes.
+    pub fn outputs(&self) -> &Schema {
+        &self.projection.outputs
+    }
+
+    /// What a centred row is multiplied by: the components, with any scaling and whitening.
+    pub fn weights(&self) -> DMatrix<f64> {
+        self.projection.weights()
+    }
+
     /// Each column's mean.
     pub fn means(&self) -> &[f64] {
         &self.projection.centre

@@ -65,15 +65,8 @@ pub struct NystroemModel<K = Kernel> {
 }
 
 impl<K> NystroemModel<K> {
-    /// The training row of each landmark.
-    pub fn landmark_rows(&self) -> &[usize] {
-        &self.expansion.rows
-    }
-
-    /// The kernel with the gamma that the fit used, or `None` for one of your own.
-    pub fn kernel(&self) -> Option<Kernel> {
-        self.expansion.space.kernel
-    }
+    // Its landmarks are its support vectors, and its features their decision values.
+    crate::machine::support_accessors!();
 }
 
 /// Up to `count` rows, drawn by weight without replacement (Efraimidis and Spirakis, 2006), and a

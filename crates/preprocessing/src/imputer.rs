@@ -133,6 +133,11 @@ impl ImputerModel {
         &self.fills
     }
 
+    /// The columns that get an indicator of missing values, after all the others.
+    pub fn flagged(&self) -> &[usize] {
+        &self.flagged
+    }
+
     fn apply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
         let x = crate::numeric::dense(x, "`Imputer`")?;
         if self.flagged.is_empty() {

@@ -35,7 +35,7 @@ mod text;
 pub use compose::{OnColumns, OnColumnsModel, Passthrough, PassthroughModel, Union};
 pub use encode::{
     EncoderModel, Missing, OneHotEncoder, OrdinalEncoder, TableEncoder, TargetEncoder,
-    TargetSignal, Treatment, Unseen,
+    TargetSignal, Treatment, Unseen, encoding,
 };
 pub use imputer::{Fill, Imputer, ImputerModel};
 pub use polynomial::{PolynomialFeatures, PolynomialModel};

@@ -151,6 +151,15 @@ pub struct PolynomialModel {
 }
 
 impl PolynomialModel {
+    /// For each output, the inputs that it is the product of.
+    pub fn terms(&self) -> Vec<Vec<usize>> {
+        let mut terms: Vec<Vec<usize>> = (0..self.inputs.len()).map(|col| vec![col]).collect();
+        for &(col, term) in &self.products {
+            terms.push([&[col], &terms[term][..]].concat());
+        }
+        terms
+    }
+
     fn apply(&self, x: AnyMatrix<'_>) -> Result<AnyFrame> {
         let x = crate::numeric::dense(x, "`PolynomialFeatures`")?;
         with_view!(x, x => self.expand(x).map(Into::into))

@@ -68,6 +68,11 @@ impl ScalerModel {
         &self.scales
     }
 
+    /// What is then added.
+    pub fn base(&self) -> f64 {
+        self.base
+    }
+
     /// Turns scaled rows back into their first units.
     pub fn inverse_transform<X: Features + ?Sized>(&self, x: &X) -> Result<Frame<X::Float>> {
         self.unapply(x.features_like(&self.outputs)?.matrix()?).map(Float::restore)

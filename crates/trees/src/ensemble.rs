@@ -39,17 +39,29 @@ pub struct Ensemble {
 
 impl Ensemble {
     pub(crate) fn sum(sample: &Sample<'_>, base: Vec<f64>, trees: Vec<Tree>) -> Self {
-        let (inputs, categorical) = (sample.schema.clone(), sample.categorical.clone());
-        let ensemble = Self {
-            inputs,
-            categorical,
-            base,
-            trees,
-            averaged: false,
-            compiled: Compiled::default(),
-        };
-        ensemble.compiled();
-        ensemble
+        Self::new(sample.schema.clone(), sample.categorical.clone(), base, trees).ready()
+    }
+
+    fn new(inputs: Schema, categorical: Vec<bool>, base: Vec<f64>, trees: Vec<Tree>) -> Self {
+        Self { inputs, categorical, base, trees, averaged: false, compiled: Compiled::default() }
+    }
+
+    /// Compiles the trees now, so that the first prediction does not.
+    fn ready(self) -> Self {
+        self.compiled();
+        self
+    }
+
+    /// The sum of trees that were fitted elsewhere, on top of a `base` for each output.
+    pub fn from_trees(inputs: Schema, base: Vec<f64>, trees: Vec<Tree>) -> Result<Self> {
+        let categorical = vec![false; inputs.len()];
+        let mut ensemble = Self::new(inputs, categorical, base, trees);
+        check::invariant(ensemble.n_outputs() > 0, "it has no outputs")?;
+        ensemble.validate(ensemble.n_outputs(), false)?;
+        for node in ensemble.trees.iter().flat_map(Tree::nodes) {
+            ensemble.categorical[node.column()] |= node.is_categorical();
+        }
+        Ok(ensemble.ready())
     }
 
     fn compiled(&self) -> Option<&(Lanes, Option<Masks>)> {
@@ -73,6 +85,11 @@ impl Ensemble {
     /// The trees. Boosting of three or more classes has one for each class in each round.
     pub fn trees(&self) -> &[Tree] {
         &self.trees
+    }
+
+    /// The raw scores before any tree has added to them.
+    pub fn base(&self) -> &[f64] {
+        &self.base
     }
 
     /// The number of raw scores of a row.
@@ -112,8 +129,8 @@ impl Ensemble {
         shares(totals)
     }
 
-    /// What the sum of the leaves is divided by.
-    pub(crate) fn divisor(&self) -> f64 {
+    /// What the sum of the leaves is divided by: the number of trees in a forest, and else 1.
+    pub fn divisor(&self) -> f64 {
         if self.averaged { self.trees.len() as f64 } else { 1.0 }
     }
 

@@ -74,6 +74,23 @@ impl<L: Clone, O> TreeClassifier<L, O> {
     }
 }
 
+impl<O: Origin> TreeRegressor<O> {
+    /// A regressor of trees that were fitted elsewhere. They must have one output.
+    pub fn from_ensemble(ensemble: Ensemble, origin: O) -> Result<Self> {
+        let model = Self { ensemble, origin };
+        model.validate().map(|()| model)
+    }
+}
+
+impl<L: Label + Serialize + DeserializeOwned, O: Origin> TreeClassifier<L, O> {
+    /// A classifier of trees that were fitted elsewhere. They must have an output for each class,
+    /// or the log-odds of the second of two.
+    pub fn from_ensemble(ensemble: Ensemble, origin: O, classes: Classes<L>) -> Result<Self> {
+        let model = Self { ensemble, origin, classes };
+        model.validate().map(|()| model)
+    }
+}
+
 impl<O> Deref for TreeRegressor<O> {
     type Target = Ensemble;
 

@@ -27,6 +27,8 @@ pub use wellfit_core_linalg as linalg;
 pub use wellfit_data as data;
 #[cfg(feature = "decomposition")]
 pub use wellfit_decomposition as decomposition;
+#[cfg(any(feature = "import", feature = "onnx"))]
+pub use wellfit_interop as interop;
 #[cfg(feature = "kernels-svm")]
 pub use wellfit_kernels_svm as kernels_svm;
 #[cfg(feature = "linear-models")]
@@ -70,6 +72,8 @@ mod manual {
     struct ModelSelection;
     #[doc = include_str!("../../../docs/saved-models.md")]
     struct SavedModels;
+    #[doc = include_str!("../../../docs/interop.md")]
+    struct Interop;
     #[doc = include_str!("../../../docs/trees.md")]
     struct Trees;
     #[doc = include_str!("../../../docs/optimizers.md")]

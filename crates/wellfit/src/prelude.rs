@@ -18,6 +18,10 @@ pub use wellfit_data::{CsvReader, CsvWriter};
 pub use wellfit_decomposition::{
     FisherProjection, KernelPca, LinearDiscriminant, Pca, TruncatedSvd, Tsne,
 };
+#[cfg(feature = "import")]
+pub use wellfit_interop::Booster;
+#[cfg(feature = "onnx")]
+pub use wellfit_interop::ToOnnx;
 #[cfg(feature = "kernels-svm")]
 pub use wellfit_kernels_svm::{
     Amount, FourierFeatures, Kernel, KernelRidge, Nystroem, OneClassSvm, Svc, Svr,

@@ -107,6 +107,11 @@ impl<L, K: AsKernel> SvcModel<L, K> {
         &self.classes
     }
 
+    /// Each pair's log-odds for a unit of its decision value.
+    pub fn slopes(&self) -> &[f64] {
+        &self.slopes
+    }
+
     /// How the solver ended on each pair of classes.
     pub fn convergence(&self) -> &[Convergence] {
         &self.convergence

@@ -53,7 +53,7 @@ fn nystroem_features_converge_to_the_kernel() -> Result<()> {
     }
     let weights = Vec::from_iter((0..60).map(|row| f64::from(row % 20 == 3)));
     let model = Nystroem::new().fit_dataset(Dataset::unlabelled(&x).weights(&weights))?;
-    assert_eq!(model.landmark_rows(), [3, 23, 43]);
+    assert_eq!(model.support_rows(), [3, 23, 43]);
     Ok(())
 }
 

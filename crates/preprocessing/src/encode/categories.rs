@@ -8,21 +8,23 @@ use super::values::{number_of, numbers_of, value_error};
 use super::{Encoding, Plan, Rows};
 
 /// The slot of a value that belongs to no category.
-pub(super) const NO_SLOT: u32 = u32::MAX;
+pub const NO_SLOT: u32 = u32::MAX;
 
 /// The slot of a value that is an error.
-pub(super) const REFUSED: u32 = u32::MAX - 1;
+pub const REFUSED: u32 = u32::MAX - 1;
 
 /// Distinct values, sorted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Keys {
+pub enum Keys {
+    /// Those of a text column.
     Text(Vec<String>),
+    /// Those of any other.
     Numbers(Vec<f64>),
 }
 
 /// Maps values to slots: each known value has its index, and the others share one or two more.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Categories {
+pub struct Categories {
     keys: Keys,
     pub(super) missing: u32,
     pub(super) unseen: u32,
@@ -134,7 +136,24 @@ fn spelled(text: &str, kind: ColumnType) -> Option<f64> {
 }
 
 impl Categories {
-    pub(super) fn len(&self) -> usize {
+    /// The known values.
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The slot of missing values.
+    pub fn missing(&self) -> u32 {
+        self.missing
+    }
+
+    /// The slot of all other values.
+    pub fn unseen(&self) -> u32 {
+        self.unseen
+    }
+
+    /// The number of known values.
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks that")]
+    pub fn len(&self) -> usize {
         match &self.keys {
             Keys::Text(keys) => keys.len(),
             Keys::Numbers(keys) => keys.len(),

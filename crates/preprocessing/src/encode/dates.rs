@@ -17,15 +17,24 @@ static TURN: LazyLock<[(f64, f64); 24]> =
 
 /// One feature of a date.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum DatePart {
+pub enum DatePart {
+    /// The days since 1970.
     Days,
+    /// From 1 to 12.
     Month,
+    /// From 1 for Monday to 7.
     Weekday,
+    /// From 0 to 23.
     Hour,
+    /// The sine of the month's angle in the year.
     MonthSine,
+    /// Its cosine.
     MonthCosine,
+    /// The sine of the hour's angle in the day.
     HourSine,
+    /// Its cosine.
     HourCosine,
+    /// Whether it is this weekday, from 0 for Monday.
     IsWeekday(u8),
 }
 
@@ -69,7 +78,7 @@ impl DatePart {
 
     /// The part's value. `fill` is the seconds that stand in for a missing date, or NaN to keep
     /// all its parts missing.
-    pub(super) fn value(self, seconds: f64, calendar: Option<Calendar>, fill: f64) -> f64 {
+    pub fn value(self, seconds: f64, calendar: Option<Calendar>, fill: f64) -> f64 {
         let Some(Calendar { month, weekday, hour }) = calendar else {
             return if self == Self::Days || fill.is_nan() { fill / DAY } else { 0.0 };
         };

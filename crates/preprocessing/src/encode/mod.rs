@@ -148,3 +148,10 @@ encoder!(impl<> OneHotEncoder, Transformation);
 encoder!(impl<> OrdinalEncoder, Transformation);
 encoder!(impl<T> TargetEncoder<T>, T);
 encoder!(impl<T> TableEncoder<T>, T);
+
+/// What a fitted encoder does to each column, for programs that translate it.
+pub mod encoding {
+    pub use super::categories::{Categories, Keys, NO_SLOT, REFUSED};
+    pub use super::dates::DatePart;
+    pub use super::model::Encoding;
+}

@@ -19,31 +19,22 @@ use crate::text::texts_of;
 /// What becomes of one column. Without a `fill`, missing values stay missing; `flag` adds a
 /// column that marks them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Encoding {
-    Dropped {
-        reason: String,
-    },
-    Number {
-        fill: Option<f64>,
-        flag: bool,
-    },
-    Date {
-        fill: Option<f64>,
-        flag: bool,
-        parts: Vec<DatePart>,
-    },
-    OneHot {
-        categories: Categories,
-        width: usize,
-    },
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Encoding {
+    /// Nothing, for this `reason`.
+    Dropped { reason: String },
+    /// The number itself.
+    Number { fill: Option<f64>, flag: bool },
+    /// A column for each of the `parts`; `fill` is in seconds.
+    Date { fill: Option<f64>, flag: bool, parts: Vec<DatePart> },
+    /// `width` columns, with a 1 in that of the slot.
+    OneHot { categories: Categories, width: usize },
+    /// The slot itself.
     Code(Categories),
+    /// Its words.
     Text(VectorizerModel),
-    /// `width` values for each slot.
-    Lookup {
-        categories: Categories,
-        width: usize,
-        values: Vec<f64>,
-    },
+    /// `width` of the `values` for each slot.
+    Lookup { categories: Categories, width: usize, values: Vec<f64> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -263,6 +254,16 @@ impl EncoderModel {
             Encoding::Dropped { reason } => Some((input.name.as_str(), reason.as_str())),
             _ => None,
         })
+    }
+
+    /// The name, type and encoding of every column that it was fitted on.
+    pub fn encodings(&self) -> impl ExactSizeIterator<Item = (&str, ColumnType, &Encoding)> {
+        self.inputs.iter().map(|input| (input.name.as_str(), input.kind, &input.encoding))
+    }
+
+    /// Whether the columns that it was fitted on had names.
+    pub fn by_name(&self) -> bool {
+        self.by_name
     }
 
     /// The columns that it makes.

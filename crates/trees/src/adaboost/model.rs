@@ -89,6 +89,12 @@ impl<M, L: Label> Committee<M, Classes<L>> {
         &self.classes
     }
 
+    /// The factor from a class's votes to the score that the softmax takes.
+    pub fn sharpness(&self) -> f64 {
+        let k = self.classes.len() as f64;
+        k / (k - 1.0).powi(2) / self.votes.iter().sum::<f64>()
+    }
+
     /// Each class's votes, which `stage` also sees after each member.
     fn tally<X: Rows + ?Sized>(
         &self,
@@ -132,9 +138,7 @@ impl<X: Rows + ?Sized, M: Predict<X, Output = Vec<u32>>, L: Label> DecisionFunct
     for Committee<M, Classes<L>>
 {
     fn decision_function(&self, x: &X) -> Result<DMatrix<f64>> {
-        let k = self.classes.len() as f64;
-        let scores =
-            self.tally(x, |_| {})? * (k / (k - 1.0).powi(2) / self.votes.iter().sum::<f64>());
+        let scores = self.tally(x, |_| {})? * self.sharpness();
         Ok(if self.classes.len() == 2 {
             scores.columns(1, 1) - scores.columns(0, 1)
         } else {

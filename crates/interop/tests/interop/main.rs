@@ -1,0 +1,4 @@
+//! Imported boosters against their own libraries, and ONNX files against onnxruntime.
+
+mod import;
+mod onnx;
