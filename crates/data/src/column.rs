@@ -156,6 +156,22 @@ impl Column {
         })
     }
 
+    /// The values of all `parts`, if there are any and they have one type.
+    pub(crate) fn concat<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
+        let first = parts.clone().next()?;
+        let values = parts.clone().flat_map(Self::iter);
+        let numbers = || parts.clone().filter_map(Self::numbers).collect::<Vec<_>>().concat();
+        parts.clone().all(|part| part.kind() == first.kind()).then(|| match first {
+            Self::Numeric(_) => Self::Numeric(numbers()),
+            Self::Date(_) => Self::Date(numbers()),
+            Self::Text(_) => Self::Text(values.map(|v| if let Value::Text(text) = v { Some(text) } else { None }).collect()),
+            Self::Bool { words, .. } => {
+                let values = values.map(|v| if let Value::Bool(yes) = v { Some(yes) } else { None });
+                Self::Bool { values: values.collect(), words: words.clone() }
+            }
+        })
+    }
+
     /// A copy of the given rows.
     ///
     /// # Panics

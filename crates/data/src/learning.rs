@@ -132,6 +132,9 @@ impl<F: Float> Tabular for View<'_, F> {}
 
 impl<F: Float, R: Dim, C: Dim, S: RawStorage<F, R, C> + Sync> Tabular for Matrix<F, R, C, S> {}
 
+#[cfg(feature = "ndarray")]
+impl<F: Float, S: ndarray::Data<Elem = F> + Sync> Tabular for ndarray::ArrayBase<S, ndarray::Ix2> {}
+
 impl Targets for Column {
     type Owned = Self;
 

@@ -1,4 +1,4 @@
-//! Typed tables, CSV, npy and libsvm files, and small data sets for wellfit.
+//! Typed tables; CSV, Parquet, npy and libsvm files; Arrow batches; and small data sets for wellfit.
 //!
 //! ```
 //! use wellfit_data::{ColumnType, Table};
@@ -9,6 +9,8 @@
 //! # Ok::<(), wellfit_core::Error>(())
 //! ```
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod column;
 #[cfg(feature = "csv")]
 mod csv;
@@ -18,18 +20,24 @@ mod learning;
 mod libsvm;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod parse;
 mod record;
 mod table;
 mod value;
 
+#[cfg(feature = "arrow")]
+pub use arrow_array;
 pub use column::{Column, TextColumn};
 #[cfg(feature = "csv")]
-pub use csv::{CsvReader, CsvWriter};
+pub use csv::{CsvBatches, CsvReader, CsvWriter};
 pub use learning::Tabular;
 pub use libsvm::{LibsvmData, LibsvmReader};
 #[cfg(feature = "npy")]
 pub use npy::{Npy, write_npy, write_npy_vector};
+#[cfg(feature = "parquet")]
+pub use parquet::{ParquetBatches, ParquetReader};
 pub use parse::{DateOrder, DecimalMark};
 pub use record::Record;
 pub use table::Table;

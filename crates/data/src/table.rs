@@ -133,6 +133,18 @@ impl Table {
         Ok((self.without([target])?, self.column(target)?.clone()))
     }
 
+    /// The rows of all `tables`, one after another. They must have the same columns.
+    pub fn concat(tables: &[Self]) -> Result<Self> {
+        let Some(first) = tables.first() else { return Ok(Self::new()) };
+        if tables.iter().any(|table| table.names() != first.names()) {
+            return Err(Error::data("the tables do not have the same columns"));
+        }
+        first.names().iter().enumerate().try_fold(Self::new(), |all, (col, name)| {
+            let joined = Column::concat(tables.iter().map(|table| &*table.columns[col]));
+            all.with(name, joined.ok_or_else(|| Error::Data(format!("column {name:?} changes its type")))?)
+        })
+    }
+
     /// One row as names and values, which is what a pipeline's `predict_row` takes.
     ///
     /// # Panics

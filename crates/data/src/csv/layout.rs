@@ -122,10 +122,19 @@ pub(super) fn dialect(reader: &CsvReader, text: &[u8]) -> Result<Dialect> {
     Ok(Dialect { separator, quotes })
 }
 
-pub(super) fn find<'a>(reader: &CsvReader, text: &'a [u8], dialect: Dialect) -> Result<Layout<'a>> {
-    let Range { start: from, end } = bounds(reader, text);
-    let text = &text[..end];
+/// The layout of a later part of a file, or `None` if it has no rows.
+pub(super) fn resume<'a>(
+    reader: &CsvReader,
+    text: &'a [u8],
+    dialect: Dialect,
+    (names, named): (Vec<String>, Vec<bool>),
+) -> Result<Option<Layout<'a>>> {
+    let text = without_footer(text, reader.footer.unwrap_or(0));
+    let sample = first_rows(text, 0, dialect)?;
+    Ok((!sample.is_empty()).then_some(Layout { text, dialect, start: 0, names, named, sample }))
+}
 
+fn first_rows(text: &[u8], from: usize, dialect: Dialect) -> Result<Vec<Row>> {
     let (mut records, mut rows, mut cells) = (Records::new(text, from, dialect), Vec::new(), 0);
     while rows.len() < SAMPLE_ROWS
         && (cells < 100_000 || rows.len() < 8)
@@ -141,6 +150,14 @@ pub(super) fn find<'a>(reader: &CsvReader, text: &'a [u8], dialect: Dialect) -> 
             cells: records.cells().map(clean).collect(),
         });
     }
+    Ok(rows)
+}
+
+pub(super) fn find<'a>(reader: &CsvReader, text: &'a [u8], dialect: Dialect) -> Result<Layout<'a>> {
+    let Range { start: from, end } = bounds(reader, text);
+    let text = &text[..end];
+
+    let mut rows = first_rows(text, from, dialect)?;
     if rows.is_empty() {
         return Err(Error::data("the file holds no table"));
     } else if reader.skip_lines.is_none() {

@@ -1,16 +1,19 @@
 //! CSV files: the reader's settings, and the order of its stages.
 
+mod batches;
 mod layout;
 mod records;
 mod scan;
 mod typing;
 mod write;
 
+use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::Encoding;
 use wellfit_core::{Error, Limits, Result};
 
+pub use batches::CsvBatches;
 pub use write::CsvWriter;
 
 use crate::{ColumnType, DateOrder, DecimalMark, Table, parse};
@@ -121,9 +124,25 @@ impl CsvReader {
         Self { limits, ..self }
     }
 
-    /// Reads the file at `path`.
+    /// Reads the file at `path`, which is unpacked if its name ends in `.gz`.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Table> {
-        self.parse(wellfit_persist::read_file(path.as_ref(), self.limits)?)
+        let path = path.as_ref();
+        if !is_gzipped(path) {
+            return self.parse(wellfit_persist::read_file(path, self.limits)?);
+        }
+        let (mut bytes, most) = (Vec::new(), self.limits.max_bytes.saturating_add(1));
+        open(path)?.take(most).read_to_end(&mut bytes).map_err(|error| Error::io(path, error))?;
+        self.limits.check("the first part alone of the unpacked file", bytes.len() as f64)?;
+        self.parse(bytes)
+    }
+
+    /// Reads the file at `path` as tables of about `bytes` of text each, so that it need not fit in
+    /// memory. [`CsvBatches::BYTES`] is a good size.
+    ///
+    /// The first batch settles the columns' types and conventions. A later value that does not keep
+    /// to them is an error that names its line and column.
+    pub fn batches(&self, path: impl AsRef<Path>, bytes: usize) -> Result<CsvBatches> {
+        CsvBatches::new(self.clone(), path.as_ref(), open(path.as_ref())?, bytes)
     }
 
     /// Reads the bytes of a file.
@@ -132,20 +151,17 @@ impl CsvReader {
     }
 
     fn parse_bytes(&self, bytes: &[u8]) -> Result<Table> {
-        let label =
-            self.encoding.as_deref().unwrap_or_else(|| csv_nose::detect_encoding(bytes).name);
-        let encoding = Encoding::for_label(label.as_bytes())
-            .ok_or_else(|| Error::setting("encoding", label, "a label such as \"windows-1252\""))?;
-        let (text, encoding, malformed) = encoding.decode(bytes);
-        let binary = text.bytes().take(4096).position(|byte| byte == 0);
-        if let Some(at) = binary.or_else(|| malformed.then(|| text.find('\u{fffd}')).flatten()) {
-            let name = encoding.name();
-            let problem =
-                format!("this is not {name} text; save the file as CSV, or set `encoding`");
-            return Err(records::error_at(text.as_bytes(), at, None, problem));
-        }
+        let (text, encoding, malformed) = self.encoding_of(bytes)?.decode(bytes);
+        check_text(&text, 0, encoding, malformed)?;
         let dialect = layout::dialect(self, text.as_bytes())?;
-        typing::table(self, &layout::find(self, &dialect.tightened(text.as_bytes()), dialect)?)
+        let text = dialect.tightened(text.as_bytes());
+        typing::table(self, &layout::find(self, &text, dialect)?, &mut Default::default(), true)
+    }
+
+    fn encoding_of(&self, bytes: &[u8]) -> Result<&'static Encoding> {
+        let label = self.encoding.as_deref().unwrap_or_else(|| csv_nose::detect_encoding(bytes).name);
+        Encoding::for_label(label.as_bytes())
+            .ok_or_else(|| Error::setting("encoding", label, "a label such as \"windows-1252\""))
     }
 
     /// Whether a cell is missing in a column of any type.
@@ -160,6 +176,31 @@ impl CsvReader {
     fn is_missing_number(&self, text: &str) -> bool {
         self.is_missing(text) || (self.missing.is_none() && parse::is_missing_number(text))
     }
+}
+
+fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    let file = std::fs::File::open(path).map_err(|error| Error::io(path, error))?;
+    match is_gzipped(path) {
+        false => Ok(Box::new(file)),
+        #[cfg(feature = "gzip")]
+        true => Ok(Box::new(flate2::read::MultiGzDecoder::new(file))),
+        #[cfg(not(feature = "gzip"))]
+        true => Err(Error::data("reading a gzipped file needs wellfit's feature `gzip`")),
+    }
+}
+
+/// Refuses what was decoded to `text[from..]`, if it was not text in that encoding.
+fn check_text(text: &str, from: usize, encoding: &'static Encoding, malformed: bool) -> Result<()> {
+    let binary = text[from..].bytes().take(4096).position(|byte| byte == 0);
+    let Some(at) = binary.or_else(|| malformed.then(|| text[from..].find('\u{fffd}')).flatten()) else {
+        return Ok(());
+    };
+    let problem = format!("this is not {} text; save the file as CSV, or set `encoding`", encoding.name());
+    Err(records::error_at(text.as_bytes(), from + at, None, problem))
 }
 
 impl Table {

@@ -33,7 +33,7 @@ struct Fault {
 }
 
 /// The conventions that some column of the file can only be read under.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Evidence {
     marks: [bool; 2],
     orders: [bool; 2],
@@ -41,12 +41,34 @@ struct Evidence {
     na: bool,
 }
 
-pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>) -> Result<Table> {
-    let types = given_types(reader, layout)?;
-    let modes: Vec<Mode> =
-        types.iter().enumerate().map(|(col, &kind)| mode(reader, layout, col, kind)).collect();
-    let mut columns = scan(reader, layout, &modes)?;
-    let mut evidence = Evidence::default();
+/// What earlier batches of a file have settled, which later ones must keep to.
+#[derive(Default)]
+pub(super) struct Settled {
+    evidence: Evidence,
+    columns: Vec<Habit>,
+}
+
+#[derive(Clone, Default)]
+struct Habit {
+    kind: Option<ColumnType>,
+    /// The convention that its values have depended on.
+    way: Option<usize>,
+    words: Option<[String; 2]>,
+    na_is_code: Option<bool>,
+    kept: Option<bool>,
+}
+
+/// Types the rows of `layout`, which are the file's `last` or not.
+pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>, settled: &mut Settled, last: bool) -> Result<Table> {
+    let Settled { evidence, columns: habits } = settled;
+    if habits.is_empty() {
+        habits.extend(given_types(reader, layout)?.into_iter().map(|kind| Habit { kind, ..Habit::default() }));
+    }
+    let bound = [0, 1].map(|way| reader.clone().decimal(MARKS[way]).date_order(ORDERS[way]));
+    let (readers, types): (Vec<&CsvReader>, Vec<_>) =
+        habits.iter().map(|habit| (habit.way.map_or(reader, |way| &bound[way]), habit.kind)).unzip();
+    let modes: Vec<Mode> = (0..types.len()).map(|col| mode(readers[col], layout, col, types[col])).collect();
+    let (mut columns, first_modes) = (scan(reader, layout, &modes)?, modes.clone());
     for (column, mode) in columns.iter().zip(&modes) {
         if let Scanned::Numbers(_, seen) = column
             && !seen.failed
@@ -57,16 +79,16 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>) -> Result<Table> {
         }
     }
     // Columns that were not plain numbers after all, or whose mark is in doubt, are read again.
-    let again = |(column, mode): (&Scanned, &Mode)| match (column, mode) {
+    let again = |col: usize| match (&columns[col], &modes[col]) {
         (Scanned::Numbers(_, seen), &Mode::Numbers(mark)) => {
             let settled = !seen.marked
                 || seen.proves_mark
-                || evidence.mark(reader, layout, mark == MARKS[0]) == Some(mark);
+                || evidence.mark(readers[col], layout, mark == MARKS[0]) == Some(mark);
             if seen.failed || !settled { Mode::Text } else { Mode::Skip }
         }
         _ => Mode::Skip,
     };
-    let modes: Vec<Mode> = columns.iter().zip(&modes).map(again).collect();
+    let modes: Vec<Mode> = (0..columns.len()).map(again).collect();
     if modes.contains(&Mode::Text) {
         let rescanned = scan(reader, layout, &modes)?.into_iter().zip(&mut columns);
         rescanned
@@ -75,11 +97,11 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>) -> Result<Table> {
     }
 
     let grain = if layout.text.len() > 1 << 18 { 1 } else { 1024 };
-    let read = |(column, &kind): (&Scanned, &Option<ColumnType>)| match column {
-        Scanned::Text(text) => read_levels(reader, text, kind),
+    let read = |col: usize| match &columns[col] {
+        Scanned::Text(text) => read_levels(readers[col], text, types[col]),
         _ => Ok(None),
     };
-    let readings: Vec<_> = columns.par_iter().zip(&types).with_min_len(grain).map(read).collect();
+    let readings: Vec<_> = (0..columns.len()).into_par_iter().with_min_len(grain).map(read).collect();
     for Readings { kind, valid, .. } in readings.iter().flatten().flatten() {
         let proven =
             if *kind == ColumnType::Date { &mut evidence.orders } else { &mut evidence.marks };
@@ -88,11 +110,16 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>) -> Result<Table> {
 
     let mut table = Table::new();
     for (col, (column, readings)) in columns.into_iter().zip(readings).enumerate() {
-        let column = match column {
-            Scanned::Numbers(values, _) => Column::Numeric(values),
+        let (reader, habit) = (readers[col], &mut habits[col]);
+        let mut column = match column {
+            Scanned::Numbers(values, seen) => {
+                let way = usize::from(first_modes[col] == Mode::Numbers(MARKS[1]));
+                habit.way = habit.way.or(seen.marked.then_some(way));
+                Column::Numeric(values)
+            }
             Scanned::Text(text) => {
                 let typed = readings.and_then(|readings| match readings {
-                    Some(readings) => readings.column(&text, reader, layout, &evidence).map(Some),
+                    Some(readings) => readings.column(&text, reader, layout, evidence, &mut habit.way).map(Some),
                     None => booleans(reader, &text, types[col]),
                 });
                 let located = |Fault { level, problem }| {
@@ -107,19 +134,24 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>) -> Result<Table> {
                 };
                 match typed.map_err(located)? {
                     Some(column) => column,
-                    None => words(reader, text, evidence.na),
+                    None => words(reader, text, evidence.na, &mut habit.na_is_code),
                 }
             }
             Scanned::Skipped => unreachable!("the first scan reads every column"),
         };
-        if layout.named[col]
-            || !layout.named.contains(&true)
-            || column.iter().any(|value| value != Value::Missing)
-        {
+        habit.kind = Some(column.kind());
+        if let Column::Bool { words, .. } = &mut column {
+            *words = habit.words.get_or_insert(words.clone()).clone();
+        }
+        let filled = || (0..column.len()).find(|&row| column.get(row) != Value::Missing);
+        if *habit.kept.get_or_insert_with(|| layout.named[col] || !layout.named.contains(&true) || filled().is_some()) {
             table = table.with(&layout.names[col], column)?;
+        } else if let Some(row) = filled() {
+            let problem = "this column has no name, and was empty so far; give it a name".into();
+            return Err(error_in_row(layout, row, Some(col), problem));
         }
     }
-    if reader.footer.is_none() && ends_in_totals(&table) {
+    if last && reader.footer.is_none() && ends_in_totals(&table) {
         let problem = format!("this {TOTALS} (to 0 to keep it)");
         return Err(error_in_row(layout, table.n_rows() - 1, None, problem));
     }
@@ -274,6 +306,7 @@ impl Readings {
         reader: &CsvReader,
         layout: &Layout<'_>,
         evidence: &Evidence,
+        relied_on: &mut Option<usize>,
     ) -> Result<Column, Fault> {
         let differs = |[a, b]: &Reading| a.map(f64::to_bits) != b.map(f64::to_bits);
         let doubtful = self.levels.iter().position(differs).filter(|_| self.valid == [true; 2]);
@@ -293,6 +326,7 @@ impl Readings {
                 )
             }
         };
+        *relied_on = relied_on.or(self.levels.iter().any(differs).then_some(way));
         let values = text
             .codes
             .iter()
@@ -338,7 +372,7 @@ fn booleans(
 }
 
 /// The column as text, with its missing values marked.
-fn words(reader: &CsvReader, mut text: TextColumn, na_is_missing: bool) -> Column {
+fn words(reader: &CsvReader, mut text: TextColumn, na_is_missing: bool, na_is_code: &mut Option<bool>) -> Column {
     // Among codes of two capitals, NA is Namibia or North America.
     let is_code =
         |cell: &&String| cell.len() == 2 && cell.bytes().all(|byte| byte.is_ascii_uppercase());
@@ -347,6 +381,7 @@ fn words(reader: &CsvReader, mut text: TextColumn, na_is_missing: bool) -> Colum
         && !na_is_missing
         && filled.clone().count() > 2
         && filled.all(|cell| is_code(&cell));
+    let codes = *na_is_code.get_or_insert(codes);
     let is_missing = |cell: &str| reader.is_missing(cell) && !(codes && cell == "NA");
     if text.levels.iter().any(|cell| is_missing(cell)) {
         let mut next = 0..;

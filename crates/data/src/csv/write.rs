@@ -27,11 +27,13 @@ pub struct CsvWriter {
     /// Whether text that a spreadsheet would run as a formula gets a `'` in front, as it does by
     /// default. [`CsvReader`](crate::CsvReader) takes that off again.
     pub guard_formulas: bool,
+    /// Whether to write the names, as it does by default. Turn it off for later batches.
+    pub header: bool,
 }
 
 impl Default for CsvWriter {
     fn default() -> Self {
-        Self { separator: b',', guard_formulas: true }
+        Self { separator: b',', guard_formulas: true, header: true }
     }
 }
 
@@ -48,7 +50,7 @@ impl CsvWriter {
         Self::default()
     }
 
-    wellfit_core::setters! { separator: u8, guard_formulas: bool }
+    wellfit_core::setters! { separator: u8, guard_formulas: bool, header: bool }
 
     /// Writes the file at `path`, replacing any file there atomically.
     pub fn write(&self, table: &Table, path: impl AsRef<Path>) -> Result<()> {
@@ -70,12 +72,14 @@ impl CsvWriter {
     pub fn write_to(&self, table: &Table, mut out: impl Write) -> io::Result<()> {
         self.check().map_err(io::Error::other)?;
         let mut line = String::new();
-        for name in table.names() {
-            self.push_text(&mut line, name);
-            line.push(self.separator.into());
+        if self.header {
+            for name in table.names() {
+                self.push_text(&mut line, name);
+                line.push(self.separator.into());
+            }
+            end_line(&mut line, &mut out)?;
         }
         for row in 0..table.n_rows() {
-            end_line(&mut line, &mut out)?;
             // A row of nothing would be read as a blank line.
             if table.columns().all(|(_, column)| column.get(row) == Value::Missing) {
                 line.push_str("NA");
@@ -90,8 +94,8 @@ impl CsvWriter {
                 }
                 line.push(self.separator.into());
             }
+            end_line(&mut line, &mut out)?;
         }
-        end_line(&mut line, &mut out)?;
         out.flush()
     }
 
