@@ -37,6 +37,8 @@ pub use wellfit_metrics as metrics;
 pub use wellfit_model_selection as model_selection;
 #[cfg(feature = "neighbors")]
 pub use wellfit_neighbors as neighbors;
+#[cfg(feature = "nn")]
+pub use wellfit_nn as nn;
 #[cfg(feature = "optim")]
 pub use wellfit_optim as optim;
 #[cfg(feature = "persist")]
@@ -45,6 +47,8 @@ pub use wellfit_persist as persist;
 pub use wellfit_plot as plot;
 #[cfg(feature = "preprocessing")]
 pub use wellfit_preprocessing as preprocessing;
+#[cfg(feature = "reinforcement")]
+pub use wellfit_reinforcement as reinforcement;
 #[cfg(feature = "study")]
 pub use wellfit_study as study;
 #[cfg(feature = "trees")]

@@ -1,7 +1,9 @@
 //! Runs one job of the race through the public API; `benches/race/README.md` has the protocol.
 
+mod deep;
 mod job;
 mod linear;
+mod nn;
 mod rounds;
 mod svm;
 mod trees;
@@ -18,7 +20,8 @@ use job::{Inputs, Job};
 /// Runs the job's model, if some family has it.
 fn run_model<F: Float>(job: &Job) -> Result<()> {
     let inputs = Inputs::<F>::read(job)?;
-    let families = [linear::run, svm::run, trees::run, unsupervised::run, workflow::run];
+    let families =
+        [deep::run, linear::run, nn::run, svm::run, trees::run, unsupervised::run, workflow::run];
     let found = families.iter().find_map(|run| run(job, &inputs).transpose());
     found.unwrap_or_else(|| Err(Error::Data(format!("wellfit has no model {:?}", job.model))))
 }
