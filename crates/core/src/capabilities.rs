@@ -125,6 +125,35 @@ impl<E> Adjustment<E> {
     pub fn map<T>(self, wrap: impl FnOnce(E) -> T) -> Adjustment<T> {
         Adjustment { change: self.change, estimator: wrap(self.estimator) }
     }
+
+    /// The changes of the setting `name` from its value `now` to each of `values`, rounded to six
+    /// digits. Those that change nothing or are not finite are left out.
+    pub fn each(
+        name: &str,
+        now: f64,
+        values: impl IntoIterator<Item = f64>,
+        set: impl Fn(f64) -> E,
+    ) -> Vec<Self> {
+        let round = |value: f64| format!("{value:.5e}").parse().unwrap_or(value);
+        let change = |to: f64| {
+            let verb = if to > now { "raise" } else { "lower" };
+            Self { change: format!("{verb} {name} to {to}"), estimator: set(to) }
+        };
+        let mut values: Vec<f64> = values.into_iter().filter(|&to| to != now).map(round).collect();
+        values.dedup();
+        values.into_iter().filter(|&to| to != now && to.is_finite()).map(change).collect()
+    }
+
+    /// As [`each`](Self::each), for a count, which stays at least 1.
+    pub fn counts(
+        name: &str,
+        now: usize,
+        values: impl IntoIterator<Item = usize>,
+        set: impl Fn(usize) -> E,
+    ) -> Vec<Self> {
+        let values = values.into_iter().map(|to| to.max(1) as f64);
+        Self::each(name, now as f64, values, |to| set(to as usize))
+    }
 }
 
 /// How to trade an estimator's bias against its variance. By default there is no way.
@@ -136,6 +165,12 @@ pub trait Complexity: Sized {
 
     /// Changes that lower bias.
     fn richer(&self) -> Vec<Adjustment<Self>> {
+        Vec::new()
+    }
+
+    /// Changes that keep the model and its objective, and let the optimiser come closer to the
+    /// minimum: more iterations, or another step size.
+    fn longer(&self) -> Vec<Adjustment<Self>> {
         Vec::new()
     }
 }

@@ -158,6 +158,10 @@ impl<A: Complexity + Clone, B: Complexity + Clone> Complexity for Chain<A, B> {
     fn richer(&self) -> Vec<Adjustment<Self>> {
         self.adjusted(self.first.richer(), self.next.richer())
     }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        self.adjusted(self.first.longer(), self.next.longer())
+    }
 }
 
 impl<X: ?Sized, A: Transformer<X>, B: Predict<A::Output>> Predict<X> for ChainModel<A, B> {
