@@ -185,8 +185,27 @@ pub(crate) fn scaled<E>(
     factor: f64,
     set: impl Fn(Amount) -> E,
 ) -> Vec<Adjustment<E>> {
-    let verb = if factor > 1.0 { "raise" } else { "lower" };
-    let change = |to| Adjustment { change: format!("{verb} {name} to {to}"), estimator: set(to) };
-    let values = [from.times(factor), from.times(factor).times(factor)];
-    values.into_iter().filter(|to| to.at(1.0).is_finite()).map(change).collect()
+    let (now, relative) = (from.at(1.0), matches!(from, Amount::Relative(_)));
+    let amount = if relative { Amount::Relative } else { Amount::Absolute };
+    let values = [from.times(factor), from.times(factor * factor)].map(|to| to.at(1.0));
+    let mut changes = Adjustment::each(name, now, values, |to| set(amount(to)));
+    if relative {
+        changes.iter_mut().for_each(|change| change.change += " times the data's scale");
+    }
+    changes
+}
+
+/// `changes`, and then those that multiply a radial kernel's gamma by `factor` and by its square.
+pub(crate) fn and_gamma<K: crate::AsKernel, E>(
+    mut changes: Vec<Adjustment<E>>,
+    kernel: &K,
+    factor: f64,
+    set: impl Fn(K) -> E,
+) -> Vec<Adjustment<E>> {
+    if let crate::kernel::KernelRef::BuiltIn(built_in) = kernel.as_kernel()
+        && let Some(gamma) = built_in.gamma().filter(|_| built_in.is_radial())
+    {
+        changes.extend(scaled("gamma", gamma, factor, |to| set(kernel.with_gamma(to))));
+    }
+    changes
 }

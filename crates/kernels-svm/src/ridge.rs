@@ -10,7 +10,7 @@ use wellfit_core_linalg::{Cholesky, Real, parallel, product};
 
 use crate::expansion::Expansion;
 use crate::kernel::{Block, Needs};
-use crate::machine::{kernel_estimator, regression_model, scaled, support_accessors};
+use crate::machine::{and_gamma, kernel_estimator, regression_model, scaled, support_accessors};
 use crate::nystroem::landmarks;
 use crate::training::{Sample, Training};
 use crate::{AsKernel, Kernel};
@@ -233,13 +233,17 @@ fn fit<K>(
     Ok((training.single_output(&beta, intercept), iterations))
 }
 
-impl<K: Clone> Complexity for KernelRidge<K> {
+impl<K: AsKernel> Complexity for KernelRidge<K> {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
-        scaled("alpha", self.alpha.into(), 10.0, |alpha| self.clone().alpha(alpha.at(1.0)))
+        let changes =
+            scaled("alpha", self.alpha.into(), 10.0, |alpha| self.clone().alpha(alpha.at(1.0)));
+        and_gamma(changes, &self.kernel, 0.2, |kernel| self.clone().kernel(kernel))
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        scaled("alpha", self.alpha.into(), 0.1, |alpha| self.clone().alpha(alpha.at(1.0)))
+        let changes =
+            scaled("alpha", self.alpha.into(), 0.1, |alpha| self.clone().alpha(alpha.at(1.0)));
+        and_gamma(changes, &self.kernel, 5.0, |kernel| self.clone().kernel(kernel))
     }
 }
 

@@ -9,7 +9,7 @@ use wellfit_core_linalg::column_moments;
 
 use crate::expansion::Expansion;
 use crate::kernel::Needs;
-use crate::machine::{regression_model, scaled, support_accessors, svm_estimator};
+use crate::machine::{and_gamma, regression_model, scaled, support_accessors, svm_estimator};
 use crate::solver::{Budget, Gram, Problem, solve_path};
 use crate::training::{Training, with_sample};
 use crate::{Amount, AsKernel, Convergence, Kernel};
@@ -145,11 +145,19 @@ impl<K: AsKernel> Svr<K> {
 
 impl<K: AsKernel> Complexity for Svr<K> {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
-        scaled("c", self.c, 0.1, |c| self.clone().c(c))
+        let changes = scaled("c", self.c, 0.1, |c| self.clone().c(c));
+        and_gamma(changes, &self.kernel, 0.2, |kernel| self.clone().kernel(kernel))
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        scaled("c", self.c, 10.0, |c| self.clone().c(c))
+        let changes = scaled("c", self.c, 10.0, |c| self.clone().c(c));
+        and_gamma(changes, &self.kernel, 5.0, |kernel| self.clone().kernel(kernel))
+    }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        let unlimited = Self { max_iter: None, ..self.clone() };
+        let change = Adjustment { change: "remove max_iter".into(), estimator: unlimited };
+        self.max_iter.map(|_| change).into_iter().collect()
     }
 }
 

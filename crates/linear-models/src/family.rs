@@ -147,18 +147,6 @@ pub(crate) fn adjustments<E: Clone>(
     factors: [f64; 2],
     set: fn(E, f64) -> E,
 ) -> Vec<Adjustment<E>> {
-    let change = |factor: f64| {
-        let (verb, from) = if factor > 1.0 {
-            ("raise", if value > 0.0 { value } else { 1e-3 })
-        } else {
-            ("lower", value)
-        };
-        let to = from * factor;
-        let adjusted = || Adjustment {
-            change: format!("{verb} {name} to {to}"),
-            estimator: set(settings.clone(), to),
-        };
-        (to != value && to.is_finite()).then(adjusted)
-    };
-    factors.into_iter().filter_map(change).collect()
+    let scaled = |factor: f64| factor * if factor > 1.0 && value <= 0.0 { 1e-3 } else { value };
+    Adjustment::each(name, value, factors.map(scaled), |to| set(settings.clone(), to))
 }

@@ -55,12 +55,8 @@ impl Ridge {
 
     wellfit_core::setters! { alpha: f64, intercept: bool }
 
-    fn with_alphas(&self, verb: &str, alphas: [f64; 2]) -> Vec<Adjustment<Self>> {
-        let change = |alpha| Adjustment {
-            change: format!("{verb} alpha to {alpha}"),
-            estimator: self.clone().alpha(alpha),
-        };
-        alphas.into_iter().filter(|&alpha| alpha != self.alpha).map(change).collect()
+    fn with_alphas(&self, alphas: [f64; 2]) -> Vec<Adjustment<Self>> {
+        Adjustment::each("alpha", self.alpha, alphas, |alpha| self.clone().alpha(alpha))
     }
 }
 
@@ -75,11 +71,11 @@ impl Estimator for Ridge {
 impl Complexity for Ridge {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
         let from = if self.alpha > 0.0 { self.alpha } else { 0.1 };
-        self.with_alphas("raise", [10.0 * from, 100.0 * from])
+        self.with_alphas([10.0 * from, 100.0 * from])
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        self.with_alphas("lower", [self.alpha / 10.0, self.alpha / 100.0])
+        self.with_alphas([self.alpha / 10.0, self.alpha / 100.0])
     }
 }
 

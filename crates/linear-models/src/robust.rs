@@ -256,6 +256,11 @@ macro_rules! penalised_regressor {
             fn richer(&self) -> Vec<Adjustment<Self>> {
                 adjustments(self, "alpha", self.alpha, [0.1, 0.01], Self::alpha)
             }
+
+            fn longer(&self) -> Vec<Adjustment<Self>> {
+                let usual = [self.max_iter.max(Self::new().max_iter)];
+                Adjustment::counts("max_iter", self.max_iter, usual, |to| self.clone().max_iter(to))
+            }
         }
     };
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    Adjustment, Candidate, Dataset, Features, Float, Response, Result, Rows, Scratch, Trial, check,
+    Candidate, Dataset, Features, Float, Response, Result, Rows, Scratch, Trial, check,
     group_candidates,
 };
 
@@ -186,24 +186,16 @@ macro_rules! knn_settings {
 
         impl wellfit_core::Complexity for $name {
             fn simpler(&self) -> Vec<wellfit_core::Adjustment<Self>> {
-                let ks = [2, 4].map(|factor| self.k.saturating_mul(factor));
-                crate::voters::with_ks("raise", ks, |k| self.clone().k(k))
+                let ks = [3, 9].map(|factor| self.k.saturating_mul(factor));
+                wellfit_core::Adjustment::counts("k", self.k, ks, |k| self.clone().k(k))
             }
 
             fn richer(&self) -> Vec<wellfit_core::Adjustment<Self>> {
-                crate::voters::with_ks("lower", [self.k / 2, self.k / 4], |k| self.clone().k(k))
+                let ks = [self.k / 3, self.k / 9];
+                wellfit_core::Adjustment::counts("k", self.k, ks, |k| self.clone().k(k))
             }
         }
     };
 }
 
 pub(crate) use knn_settings;
-
-pub(crate) fn with_ks<E>(
-    verb: &str,
-    ks: [usize; 2],
-    set: impl Fn(usize) -> E,
-) -> Vec<Adjustment<E>> {
-    let change = |k| Adjustment { change: format!("{verb} k to {k}"), estimator: set(k) };
-    ks.into_iter().filter(|&k| k > 0).map(change).collect()
-}

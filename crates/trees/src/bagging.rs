@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{
-    Classes, Classification, Complexity, CrossFit, Dataset, Encodes, Error, Estimator, Fit, Label,
-    Labels, Predict, PredictProba, PredictRow, Probabilities, Regression, Respond, Result, Rows,
-    Saved, Scratch, Values, check, random,
+    Adjustment, Classes, Classification, Complexity, CrossFit, Dataset, Encodes, Error, Estimator,
+    Fit, Label, Labels, Predict, PredictProba, PredictRow, Probabilities, Regression, Respond,
+    Result, Rows, Saved, Scratch, Values, check, random,
 };
 
 use crate::bootstrap::{Bootstrap, fit_members};
@@ -125,21 +125,24 @@ impl<E: Estimator, T: wellfit_core::Task> Estimator for Bagging<E, T> {
     const NATIVE_INPUT: bool = E::NATIVE_INPUT;
 }
 
+impl<E, T> Bagging<E, T> {
+    fn adjusted(&self, changes: Vec<Adjustment<E>>) -> Vec<Adjustment<Self>> {
+        let wrap = |change: Adjustment<E>| change.map(|estimator| Self { estimator, ..*self });
+        changes.into_iter().map(wrap).collect()
+    }
+}
+
 impl<E: Complexity, T> Complexity for Bagging<E, T> {
-    fn simpler(&self) -> Vec<wellfit_core::Adjustment<Self>> {
-        self.estimator
-            .simpler()
-            .into_iter()
-            .map(|change| change.map(|estimator| Self { estimator, ..*self }))
-            .collect()
+    fn simpler(&self) -> Vec<Adjustment<Self>> {
+        self.adjusted(self.estimator.simpler())
     }
 
-    fn richer(&self) -> Vec<wellfit_core::Adjustment<Self>> {
-        self.estimator
-            .richer()
-            .into_iter()
-            .map(|change| change.map(|estimator| Self { estimator, ..*self }))
-            .collect()
+    fn richer(&self) -> Vec<Adjustment<Self>> {
+        self.adjusted(self.estimator.richer())
+    }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        self.adjusted(self.estimator.longer())
     }
 }
 

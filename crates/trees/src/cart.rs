@@ -329,7 +329,11 @@ impl<G: Goal> Complexity for DecisionTree<G> {
             without("max_leaves", self.clone().max_leaves(None)),
             without("ccp_alpha", self.clone().ccp_alpha(0.0)),
         ];
-        changes.into_iter().flatten().collect()
+        let deeper = self.max_depth.map_or(Vec::new(), |depth| {
+            let depths = [depth.saturating_add(2)];
+            Adjustment::counts("max_depth", depth, depths, |to| self.clone().max_depth(to))
+        });
+        deeper.into_iter().chain(changes.into_iter().flatten()).collect()
     }
 }
 

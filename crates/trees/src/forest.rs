@@ -205,11 +205,11 @@ fn score_unseen(
 
 impl<G: Goal> Complexity for RandomForest<G> {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
-        self.tree
-            .simpler()
-            .into_iter()
-            .map(|change| change.map(|tree| Self { tree, ..*self }))
-            .collect()
+        // Past a hundred trees, more of them remove little variance.
+        let more = (self.trees < 100).then_some(100);
+        let more = Adjustment::counts("trees", self.trees, more, |to| self.clone().trees(to));
+        let changes = self.tree.simpler().into_iter();
+        changes.map(|change| change.map(|tree| Self { tree, ..*self })).chain(more).collect()
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {

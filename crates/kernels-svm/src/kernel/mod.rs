@@ -203,11 +203,22 @@ pub enum KernelRef<'a> {
 pub trait AsKernel: Clone + PartialEq + Sync {
     #[doc(hidden)]
     fn as_kernel(&self) -> KernelRef<'_>;
+
+    #[doc(hidden)]
+    fn with_gamma(&self, _: Amount) -> Self {
+        self.clone()
+    }
 }
 
 impl AsKernel for Kernel {
     fn as_kernel(&self) -> KernelRef<'_> {
         KernelRef::BuiltIn(*self)
+    }
+
+    fn with_gamma(&self, gamma: Amount) -> Self {
+        let mut kernel = *self;
+        kernel.gamma_mut().into_iter().for_each(|own| *own = gamma);
+        kernel
     }
 }
 

@@ -101,10 +101,8 @@ impl LinearSvc {
         fixed_budget: bool, calibration_folds: Option<usize>
     }
 
-    fn scaled(&self, verb: &str, factors: [f64; 2]) -> Vec<Adjustment<Self>> {
-        let cs = factors.map(|factor| factor * self.c);
-        cs.map(|c| Adjustment { change: format!("{verb} c to {c}"), estimator: self.clone().c(c) })
-            .into()
+    fn scaled(&self, factors: [f64; 2]) -> Vec<Adjustment<Self>> {
+        Adjustment::each("c", self.c, factors.map(|by| by * self.c), |c| self.clone().c(c))
     }
 }
 
@@ -118,11 +116,16 @@ impl Estimator for LinearSvc {
 
 impl Complexity for LinearSvc {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
-        self.scaled("lower", [0.1, 0.01])
+        self.scaled([0.1, 0.01])
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        self.scaled("raise", [10.0, 100.0])
+        self.scaled([10.0, 100.0])
+    }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        let usual = [self.max_iter.max(Self::new().max_iter)];
+        Adjustment::counts("max_iter", self.max_iter, usual, |to| self.clone().max_iter(to))
     }
 }
 

@@ -11,7 +11,7 @@ use wellfit_core::{
 
 use crate::AsKernel;
 use crate::kernel::Needs;
-use crate::machine::{scaled, svm_estimator};
+use crate::machine::{and_gamma, scaled, svm_estimator};
 use crate::training::Training;
 pub use calibration::Calibration;
 use fit::Contest;
@@ -111,11 +111,19 @@ impl<K: AsKernel> Svc<K> {
 impl<K: AsKernel> Complexity for Svc<K> {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
         let from = if self.c.is_finite() { self.c } else { 100.0 };
-        scaled("c", from.into(), 0.1, |c| self.clone().c(c.at(1.0)))
+        let changes = scaled("c", from.into(), 0.1, |c| self.clone().c(c.at(1.0)));
+        and_gamma(changes, &self.kernel, 0.2, |kernel| self.clone().kernel(kernel))
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        scaled("c", self.c.into(), 10.0, |c| self.clone().c(c.at(1.0)))
+        let changes = scaled("c", self.c.into(), 10.0, |c| self.clone().c(c.at(1.0)));
+        and_gamma(changes, &self.kernel, 5.0, |kernel| self.clone().kernel(kernel))
+    }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        let unlimited = Self { max_iter: None, ..self.clone() };
+        let change = Adjustment { change: "remove max_iter".into(), estimator: unlimited };
+        self.max_iter.map(|_| change).into_iter().collect()
     }
 }
 

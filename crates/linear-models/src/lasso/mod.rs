@@ -139,6 +139,11 @@ impl Complexity for ElasticNet {
     fn richer(&self) -> Vec<Adjustment<Self>> {
         adjustments(self, "alpha", self.alpha, [0.3, 0.1], Self::alpha)
     }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        let usual = [self.max_iter.max(Self::new().max_iter)];
+        Adjustment::counts("max_iter", self.max_iter, usual, |to| self.clone().max_iter(to))
+    }
 }
 
 impl<X: Features + ?Sized, Y: Values + ?Sized> Fit<X, Y> for ElasticNet {

@@ -125,21 +125,24 @@ impl LogisticRegression {
         }
     }
 
-    fn with_cs(&self, verb: &str, cs: [f64; 2]) -> Vec<Adjustment<Self>> {
-        let change =
-            |c| Adjustment { change: format!("{verb} c to {c}"), estimator: self.clone().c(c) };
-        cs.into_iter().filter(|c| c.is_finite()).map(change).collect()
+    fn with_cs(&self, cs: [f64; 2]) -> Vec<Adjustment<Self>> {
+        Adjustment::each("c", self.c, cs, |c| self.clone().c(c))
     }
 }
 
 impl Complexity for LogisticRegression {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
-        let from = if self.c.is_finite() { self.c } else { 10.0 };
-        self.with_cs("lower", [from / 10.0, from / 100.0])
+        let from = self.c.min(100.0);
+        self.with_cs([from / 10.0, from / 100.0])
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        self.with_cs("raise", [10.0 * self.c, 100.0 * self.c])
+        self.with_cs([10.0 * self.c, 100.0 * self.c])
+    }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        let usual = [self.max_iter.max(Self::new().max_iter)];
+        Adjustment::counts("max_iter", self.max_iter, usual, |to| self.clone().max_iter(to))
     }
 }
 

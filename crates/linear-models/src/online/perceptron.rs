@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    ClassWeight, Classification, Complexity, CrossFit, Dataset, Features, Fit, Labels, Result,
-    StopReason, check, random,
+    Adjustment, ClassWeight, Classification, Complexity, CrossFit, Dataset, Features, Fit, Labels,
+    Result, StopReason, check, random,
 };
 use wellfit_core_linalg::Real;
 use wellfit_optim::sharpness;
@@ -132,7 +132,12 @@ impl Perceptron {
     }
 }
 
-impl Complexity for Perceptron {}
+impl Complexity for Perceptron {
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        let epochs = [self.epochs.saturating_mul(4)];
+        Adjustment::counts("epochs", self.epochs, epochs, |to| self.clone().epochs(to))
+    }
+}
 
 impl<X: Features + ?Sized, Y: Labels + ?Sized> Fit<X, Y> for Perceptron {
     type Model = LogisticModel<Y::Label>;

@@ -3,8 +3,9 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wellfit_core::{
-    Classification, Complexity, CrossFit, Dataset, Encodes, Error, Features, Fit, Label, Labels,
-    PartialFit, Regression, Result, Saved, Schema, StopReason, Values, View, check, random,
+    Adjustment, Classification, Complexity, CrossFit, Dataset, Encodes, Error, Features, Fit,
+    Label, Labels, PartialFit, Regression, Result, Saved, Schema, StopReason, Values, View, check,
+    random,
 };
 use wellfit_core_linalg::column_moments;
 use wellfit_optim::{
@@ -76,7 +77,30 @@ macro_rules! sgd {
             }
         }
 
-        impl Complexity for $name {}
+        impl $name {
+            fn with_l2(&self, l2: [f64; 2]) -> Vec<Adjustment<Self>> {
+                let set = |to| self.clone().optimizer(self.optimizer.l2(to));
+                Adjustment::each("l2", self.optimizer.penalty.l2, l2, set)
+            }
+        }
+
+        impl Complexity for $name {
+            fn simpler(&self) -> Vec<Adjustment<Self>> {
+                self.with_l2([10.0, 100.0].map(|by| by * self.optimizer.penalty.l2.max(0.003)))
+            }
+
+            fn richer(&self) -> Vec<Adjustment<Self>> {
+                self.with_l2([0.1, 0.01].map(|by| by * self.optimizer.penalty.l2))
+            }
+
+            fn longer(&self) -> Vec<Adjustment<Self>> {
+                let (rate, epochs) = (self.optimizer.rate, [self.epochs.saturating_mul(4)]);
+                let set = |to| self.clone().optimizer(self.optimizer.rate(to));
+                let rates = Adjustment::each("the rate", rate, [10.0 * rate, rate / 10.0], set);
+                let set = |to| self.clone().epochs(to);
+                [Adjustment::counts("epochs", self.epochs, epochs, set), rates].concat()
+            }
+        }
 
         impl<X: Features> CrossFit<X> for $name {}
     };

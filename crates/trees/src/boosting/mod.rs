@@ -255,25 +255,34 @@ impl<L: Loss<Target = f64>> GradientBoosting<L> {
 }
 
 impl<G: Clone> GradientBoosting<G> {
-    fn resized(&self, verb: &str, resize: impl Fn(usize) -> usize) -> Vec<Adjustment<Self>> {
-        let change = |name: &str, value: usize, estimator| Adjustment {
-            change: format!("{verb} {name} to {value}"),
-            estimator,
+    fn resized(&self, resize: impl Fn(usize) -> usize) -> Vec<Adjustment<Self>> {
+        let resized = |name, now: Option<usize>, least, set: fn(Self, usize) -> Self| {
+            let to = now.map(|now| resize(now).max(least));
+            Adjustment::counts(name, now.unwrap_or(0), to, |to| set(self.clone(), to))
         };
-        let (rounds, leaves) =
-            (resize(self.rounds), self.max_leaves.map(|leaves| resize(leaves).max(2)));
-        let leaves =
-            leaves.map(|leaves| change("max_leaves", leaves, self.clone().max_leaves(leaves)));
-        leaves.into_iter().chain([change("rounds", rounds, self.clone().rounds(rounds))]).collect()
+        [
+            resized("max_leaves", self.max_leaves, 2, |own, to| own.max_leaves(to)),
+            resized("max_depth", self.max_depth, 1, |own, to| own.max_depth(to)),
+            resized("rounds", Some(self.rounds), 1, Self::rounds),
+        ]
+        .concat()
     }
 }
 
 impl<G: Clone> Complexity for GradientBoosting<G> {
     fn simpler(&self) -> Vec<Adjustment<Self>> {
-        self.resized("lower", |count| count.div_ceil(3))
+        let (rate, mut changes) = (self.learning_rate, self.resized(|count| count.div_ceil(3)));
+        let set = |to| self.clone().learning_rate(to);
+        changes.extend(Adjustment::each("learning_rate", rate, [rate / 4.0], set));
+        changes
     }
 
     fn richer(&self) -> Vec<Adjustment<Self>> {
-        self.resized("raise", |count| count.saturating_mul(3))
+        let (rate, mut changes) =
+            (self.learning_rate, self.resized(|count| count.saturating_mul(3)));
+        let faster = (rate < 0.05).then_some(0.1);
+        let set = |to| self.clone().learning_rate(to);
+        changes.extend(Adjustment::each("learning_rate", rate, faster, set));
+        changes
     }
 }
