@@ -9,7 +9,7 @@ use wellfit_core::{
 };
 use wellfit_metrics::Metric;
 
-use crate::evaluate::{Bench, in_fold, score_all, stream};
+use crate::evaluate::{Bench, Receiver, in_fold, score_all, stream};
 use crate::{Cv, Scores};
 
 /// Fits an estimator on each fold's training rows, and scores it on the rest.
@@ -120,6 +120,19 @@ impl CrossValidation {
             let values = self.gather(estimator, data, true)?.probabilities;
             Ok(Probabilities { classes, values: values.expect("probabilities were requested") })
         })
+    }
+
+    /// Fits every candidate on every fold, sharing work, and hands `receive` the candidate's index,
+    /// the fold's index and rows, and the responses or the error. The responses are those for the
+    /// held-out rows, and then for the training rows if requested. Calls come from any thread.
+    pub fn stream<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised>>(
+        &self,
+        candidates: &[E],
+        data: Dataset<'_, X, [Target<E>]>,
+        request: Request,
+        receive: &Receiver<'_, Target<E>>,
+    ) -> Result<()> {
+        stream(&Bench::<X, E::Task>::new(data, &self.cv)?, candidates, request, receive)
     }
 
     fn gather<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised>>(

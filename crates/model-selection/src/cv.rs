@@ -235,6 +235,11 @@ pub struct Splits {
 }
 
 impl Splits {
+    /// Folds that were cut from checked ones.
+    pub(crate) fn given(folds: Vec<Fold>) -> Self {
+        Self { per_repeat: folds.len(), repeats: 1, layout: Layout::Given(folds) }
+    }
+
     /// The number of folds, over all repetitions.
     #[expect(clippy::len_without_is_empty, reason = "there is always a fold")]
     pub fn len(&self) -> usize {

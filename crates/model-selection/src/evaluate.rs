@@ -17,7 +17,7 @@ use crate::{Cv, MetricScores, Scores, Splits};
 const BATCH: usize = 64;
 
 /// Takes a candidate's index, a fold's index and rows, and the responses or the error.
-type Receiver<'a, T> =
+pub(crate) type Receiver<'a, T> =
     dyn Fn(usize, usize, &Fold, Result<Vec<Response<T>>>) -> Result<()> + Sync + 'a;
 
 struct Relay<'a, T> {
@@ -94,6 +94,26 @@ impl<'a, X: Rows + ?Sized, T: Supervised> Bench<'a, X, T> {
         let codes = T::codes(data.y);
         let n_classes = codes.map(|codes| codes.iter().max().map_or(0, |&last| last as usize + 1));
         Ok(Self { data, splits: cv.split(data.x.n_rows(), codes, data.groups)?, n_classes })
+    }
+
+    /// The same data on other folds.
+    pub(crate) fn on(&self, folds: Vec<Fold>) -> Self {
+        Self { data: self.data, splits: Splits::given(folds), n_classes: self.n_classes }
+    }
+
+    /// Each fold with its training rows in an order of which every start is a fair sample.
+    pub(crate) fn growing_folds(&self) -> Result<Vec<Fold>> {
+        let Dataset { y, groups, context, .. } = self.data;
+        context.limits.check_matrix::<usize>(
+            "the rows of all folds",
+            self.splits.len(),
+            y.len(),
+        )?;
+        let grow = |(Fold { train, test }, seed): (Fold, u64)| Fold {
+            train: crate::growing_order(&train, T::codes(y), groups, seed),
+            test,
+        };
+        Ok(self.splits.iter().zip(0..).map(grow).collect())
     }
 
     /// The metrics asked for, or accuracy or mean squared error if there are none.
@@ -193,6 +213,13 @@ pub(crate) fn score_all<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised
         .iter()
         .map(|_| collect(metrics, cells.by_ref().take(n_folds).collect()))
         .collect())
+}
+
+/// The fold with only its first `rows` training rows, back in their own order.
+pub(crate) fn shortened(fold: &Fold, rows: usize) -> Fold {
+    let mut train = fold.train[..rows.min(fold.train.len())].to_vec();
+    train.sort_unstable();
+    Fold { train, test: fold.test.clone() }
 }
 
 /// Says that a row number counts within a fold.

@@ -1,4 +1,4 @@
-//! Splits, cross-validation and search for wellfit.
+//! Splits, search, curves, calibration and model inspection for wellfit.
 //!
 //! Everything here works on any regressor, classifier or pipeline. Scores come from predictions
 //! alone, so they never include a model's penalty. Splits are shuffled with a fixed seed, give each
@@ -17,18 +17,36 @@
 //! # Ok::<(), wellfit_core::Error>(())
 //! ```
 
+mod bias_variance;
+mod calibration;
+pub mod capacity;
+mod columns;
+mod compare;
+mod conformal;
 mod cross_validation;
+mod curves;
 mod cv;
 mod evaluate;
 mod hold_out;
+mod inspect;
 mod scores;
 mod search;
 
+pub use bias_variance::{BiasVariance, Decomposition, Resampling};
+pub use calibration::{
+    Calibrated, CalibratedModel, CalibrationMethod, Reliability, ReliabilityBin, TunedThreshold,
+    best_threshold,
+};
+pub use columns::Columns;
+pub use compare::{Comparison, Estimate, compare};
+pub use conformal::{ConformalClassifier, ConformalRegressor};
 pub use cross_validation::{CrossValidation, cross_validate};
+pub use curves::{Curve, CurvePoint, LearningCurve, ValidationCurve, doubling_grid, growing_order};
 pub use cv::{Cv, Splits};
 pub use hold_out::{HoldOut, train_test_split, train_validation_test_split};
+pub use inspect::{Dependence, Importance, PartialDependence, PermutationImportance};
 pub use scores::{MetricScores, Scores};
 pub use search::{
     CandidateReport, Grid, GridSearch, NestedReport, Param, Pick, Random, RandomSearch, Search,
-    SearchModel, SearchReport,
+    SearchModel, SearchReport, ThreeWay,
 };

@@ -1,10 +1,12 @@
 //! Grid and random search.
 
+mod halving;
 mod model;
 mod nested;
 mod pick;
 mod report;
 mod space;
+mod three_way;
 
 use std::fmt::{self, Debug};
 
@@ -22,6 +24,7 @@ pub use pick::Pick;
 pub use report::{CandidateReport, Param, SearchReport};
 use space::{Axis, Choice};
 pub use space::{Grid, Random};
+pub use three_way::ThreeWay;
 
 use crate::Cv;
 use crate::evaluate::{Bench, score_all};
@@ -44,6 +47,7 @@ pub type RandomSearch<E> = Search<E, Random>;
 /// | `metrics` | Accuracy, or mean squared error. The first one ranks |
 /// | `pick` | The best mean; see [`Pick`] |
 /// | `train_scores` | `false` |
+/// | `halving` | Off; see [`halving`](Self::halving) |
 ///
 /// A candidate that fails on the data, or scores NaN, ranks last and keeps its error in the report.
 /// If all do, that is the search's error. So is a setting out of range. Of equal candidates, the
@@ -72,6 +76,7 @@ pub struct Search<E, S> {
     pub pick: Pick,
     /// Whether to score the training rows too.
     pub train_scores: bool,
+    halving: Option<usize>,
     axes: Vec<Axis<E>>,
     strategy: S,
 }
@@ -125,7 +130,8 @@ impl<E> RandomSearch<E> {
 impl<E, S> Search<E, S> {
     fn with(estimator: E, strategy: S) -> Self {
         let (cv, metrics, axes) = (Cv::default(), Vec::new(), Vec::new());
-        Self { estimator, cv, metrics, pick: Pick::BestMean, train_scores: false, axes, strategy }
+        let (pick, halving) = (Pick::BestMean, None);
+        Self { estimator, cv, metrics, pick, train_scores: false, halving, axes, strategy }
     }
 
     wellfit_core::setters! { cv: Cv, pick: Pick, train_scores: bool }
@@ -140,6 +146,14 @@ impl<E, S> Search<E, S> {
     ) -> Self {
         self.axes.push(Axis::list(name, values.into_iter().collect(), set));
         self
+    }
+
+    /// Searches by successive halving: all candidates are fitted on a few of each fold's rows, the
+    /// best one in `factor` go on to `factor` times as many, and so on up to all rows. The factor is
+    /// at least 2. It saves most where fits are slow, and can drop a candidate that needs many rows.
+    #[must_use]
+    pub fn halving(self, factor: usize) -> Self {
+        Self { halving: Some(factor), ..self }
     }
 
     /// Uses `k` shuffled folds.
@@ -171,6 +185,12 @@ impl<E: Clone, S: space::Strategy> Search<E, S> {
         estimator
     }
 
+    fn describe(&self, choices: &[Choice], scores: Result<crate::Scores>) -> CandidateReport {
+        let settings = self.axes.iter().zip(choices).map(|(axis, &choice)| axis.describe(choice));
+        let scores = scores.map_err(|error| error.to_string());
+        CandidateReport { settings: settings.collect(), scores, dropped_at: None }
+    }
+
     /// The settings of every candidate.
     pub fn candidates(&self) -> Result<Vec<E>> {
         Ok(self.strategy.choices(&self.axes)?.iter().map(|choices| self.apply(choices)).collect())
@@ -187,7 +207,7 @@ impl<E: Clone, S: space::Strategy> Search<E, S> {
         E::Task::with_encoded(data, |_, data| self.select_encoded(data))
     }
 
-    fn select_encoded<X: Rows + ?Sized>(
+    pub(crate) fn select_encoded<X: Rows + ?Sized>(
         &self,
         data: Dataset<'_, X, [Target<E>]>,
     ) -> Result<(E, SearchReport)>
@@ -206,6 +226,10 @@ impl<E: Clone, S: space::Strategy> Search<E, S> {
             )
         };
         let mut choices = self.strategy.choices(&self.axes)?;
+        let dropped = match self.halving {
+            Some(factor) => self.halve(&bench, &metrics, factor, &mut choices)?,
+            None => Vec::new(),
+        };
         let mut scores = evaluate(&choices)?;
         let mut best = pick::best_mean(&scores)?;
         match self.pick {
@@ -227,17 +251,8 @@ impl<E: Clone, S: space::Strategy> Search<E, S> {
                 scores[best].as_ref().map_err(Clone::clone)?;
             }
         }
-        let describe = |(choices, scores): (&Vec<Choice>, Result<crate::Scores>)| CandidateReport {
-            settings: self
-                .axes
-                .iter()
-                .zip(choices)
-                .map(|(axis, &choice)| axis.describe(choice))
-                .collect(),
-            scores: scores.map_err(|error| error.to_string()),
-        };
-        let report =
-            SearchReport { candidates: choices.iter().zip(scores).map(describe).collect(), best };
+        let finalists = choices.iter().zip(scores).map(|(own, scores)| self.describe(own, scores));
+        let report = SearchReport { candidates: finalists.chain(dropped).collect(), best };
         Ok((self.apply(&choices[best]), report))
     }
 }
@@ -298,20 +313,24 @@ impl<E: Complexity + Clone + PartialEq, S: space::Strategy + Clone> Complexity f
     fn richer(&self) -> Vec<Adjustment<Self>> {
         self.surviving(self.estimator.richer())
     }
+
+    fn longer(&self) -> Vec<Adjustment<Self>> {
+        self.surviving(self.estimator.longer())
+    }
 }
 
 /// Searches are equal if they try the same candidates in the same way.
 impl<E: Clone + PartialEq, S: space::Strategy> PartialEq for Search<E, S> {
     fn eq(&self, other: &Self) -> bool {
-        (&self.cv, &self.metrics, self.pick, self.train_scores)
-            == (&other.cv, &other.metrics, other.pick, other.train_scores)
+        (&self.cv, &self.metrics, self.pick, self.train_scores, self.halving)
+            == (&other.cv, &other.metrics, other.pick, other.train_scores, other.halving)
             && self.candidates().ok() == other.candidates().ok()
     }
 }
 
 impl<E: Clone + Serialize, S: space::Strategy> Serialize for Search<E, S> {
     fn serialize<Z: serde::Serializer>(&self, serializer: Z) -> Result<Z::Ok, Z::Error> {
-        let mut fields = serializer.serialize_struct("Search", 5)?;
+        let mut fields = serializer.serialize_struct("Search", 6)?;
         fields.serialize_field(
             "candidates",
             &self.candidates().map_err(serde::ser::Error::custom)?,
@@ -320,6 +339,7 @@ impl<E: Clone + Serialize, S: space::Strategy> Serialize for Search<E, S> {
         fields.serialize_field("metrics", &self.metrics)?;
         fields.serialize_field("pick", &self.pick)?;
         fields.serialize_field("train_scores", &self.train_scores)?;
+        fields.serialize_field("halving", &self.halving)?;
         fields.end()
     }
 }

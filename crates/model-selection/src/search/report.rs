@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Scores;
+use crate::{Curve, CurvePoint, Scores};
 
 /// The value of one setting, as reports show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub struct CandidateReport {
     pub settings: Vec<(String, Param)>,
     /// Its scores, or the error that it met.
     pub scores: Result<Scores, String>,
+    /// The training rows behind those scores, if halving dropped it there.
+    pub dropped_at: Option<usize>,
 }
 
 impl CandidateReport {
@@ -70,7 +72,7 @@ pub struct SearchReport {
 }
 
 impl SearchReport {
-    /// The candidates, in the order in which they were made.
+    /// The candidates, in the order in which they were made. Those that halving dropped come last.
     pub fn candidates(&self) -> &[CandidateReport] {
         &self.candidates
     }
@@ -85,14 +87,34 @@ impl SearchReport {
         self.best().scores.as_ref().expect("a winner has scores")
     }
 
-    /// The candidates, best mean first and failures last.
+    /// The candidates, best mean first and failures last, within each round of halving.
     pub fn ranked(&self) -> Vec<&CandidateReport> {
         let cost = |candidate: &CandidateReport| {
             candidate.scores.as_ref().map_or(f64::NAN, |s| s.cost(s.mean()))
         };
         let mut ranked: Vec<&CandidateReport> = self.candidates.iter().collect();
         ranked.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        ranked.sort_by_key(|own| std::cmp::Reverse(own.dropped_at.unwrap_or(usize::MAX)));
         ranked
+    }
+
+    /// The validation curve along each axis, with all other settings at the winner's values.
+    /// Numbers are in rising order. Candidates that failed or were dropped have no point.
+    pub fn curves(&self) -> Vec<Curve> {
+        let best = &self.best().settings;
+        let along = |axis: usize| {
+            let point = |own: &CandidateReport| {
+                let alike =
+                    (0..best.len()).all(|at| at == axis || own.settings.get(at) == best.get(at));
+                let scores = own.scores.as_ref().ok().filter(|_| alike && own.dropped_at.is_none());
+                Some(CurvePoint { scores: scores?.clone(), at: own.settings.get(axis)?.1.clone() })
+            };
+            let mut points: Vec<CurvePoint> = self.candidates.iter().filter_map(point).collect();
+            let place = |point: &CurvePoint| point.at.number().unwrap_or(f64::INFINITY);
+            points.sort_by(|a, b| place(a).total_cmp(&place(b)));
+            Curve { axis: best[axis].0.clone(), points }
+        };
+        (0..best.len()).map(along).collect()
     }
 }
 
@@ -116,6 +138,9 @@ impl fmt::Display for SearchReport {
             match &candidate.scores {
                 Ok(scores) => write!(f, "{scores}")?,
                 Err(error) => write!(f, "failed: {error}")?,
+            }
+            if let Some(rows) = candidate.dropped_at {
+                write!(f, "; dropped at {rows} rows")?;
             }
         }
         Ok(())
