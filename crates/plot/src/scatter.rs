@@ -1,25 +1,14 @@
 //! Points in a plane, coloured by class.
 
 use std::fmt::Display;
-use std::ops::Range;
 
 use plotters::prelude::*;
-use wellfit_core::{Error, Features, Float, Labels, Result, check};
+use wellfit_core::{Features, Float, Labels, Result, check};
 
-/// The most points of one chart; more would make a file that no viewer opens.
-const MAX_POINTS: usize = 1_000_000;
+use crate::canvas::{Area, Drawn, MAX_POINTS, colour, extent, line, render};
 
 /// The most classes that a legend names.
 const MAX_LEGEND: usize = 30;
-
-/// Hues far apart, in two lightnesses.
-fn colour(class: usize) -> HSLColor {
-    HSLColor(
-        (0.6 + 0.381_966 * class as f64).fract(),
-        0.75,
-        if class.is_multiple_of(2) { 0.38 } else { 0.55 },
-    )
-}
 
 /// A scatter plot of a matrix's first two columns, whose names label the axes.
 ///
@@ -38,25 +27,6 @@ pub struct Scatter {
     title: String,
     classes: Vec<String>,
     codes: Vec<u32>,
-}
-
-/// The text as one short line, without the control characters that XML forbids.
-fn line(text: impl Display) -> String {
-    text.to_string()
-        .chars()
-        .take(80)
-        .map(|c| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c })
-        .collect()
-}
-
-/// The range of the values, with a margin.
-fn extent(values: impl Iterator<Item = f64>) -> Range<f64> {
-    let (low, high) = values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| {
-        (low.min(value), high.max(value))
-    });
-    let margin =
-        if high > low { (0.04 * (high - low)).max(1e-9 * low.abs()) } else { low.abs().max(1.0) };
-    low - margin..high + margin
 }
 
 impl Scatter {
@@ -101,15 +71,10 @@ impl Scatter {
 
     /// The chart as a self-contained SVG document.
     pub fn to_svg(&self) -> Result<String> {
-        let mut svg = String::new();
-        self.draw(SVGBackend::with_string(&mut svg, (760, 560)))
-            .map_err(|error| Error::Data(format!("the chart cannot be drawn: {error}")))?;
-        Ok(svg)
+        render((760, 560), |root| self.draw(root))
     }
 
-    fn draw(&self, backend: SVGBackend<'_>) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-        let root = backend.into_drawing_area();
-        root.fill(&WHITE)?;
+    fn draw(&self, root: &Area<'_>) -> Drawn {
         let named = if self.classes.len() <= MAX_LEGEND { &self.classes[..] } else { &[] };
         let (plot, legend) = root.split_horizontally(if named.is_empty() { 760 } else { 620 });
         let (across, up) = (
@@ -139,6 +104,6 @@ impl Scatter {
             legend.draw(&Circle::new((8, top + 6), 5, colour(class).filled()))?;
             legend.draw(&Text::new(name.as_str(), (20, top), ("sans-serif", 15)))?;
         }
-        root.present()
+        Ok(())
     }
 }
