@@ -1,4 +1,4 @@
-//! From a CSV file to a tuned, tested and saved model.
+//! From a CSV file to a tuned, tested and saved model, with its diagnosis and a report.
 
 use std::io::{IsTerminal, Write};
 use std::ops::ControlFlow;
@@ -13,7 +13,7 @@ use wellfit::study::TaskKind;
 use wellfit::{Observer, Progress};
 use wellfit_examples::CsvFlags;
 
-/// Finds the best model for one column of a table, tests it once, and saves it.
+/// Finds the best model for one column of a table, tests it once, saves it, and diagnoses it.
 #[derive(Parser)]
 struct Arguments {
     /// The CSV file; without it, the bundled penguins
@@ -25,7 +25,7 @@ struct Arguments {
     /// Try only this model; repeat it for more
     #[arg(long, value_name = "NAME")]
     model: Vec<ModelKind>,
-    /// The folder for model.wellfit and study.json
+    /// The folder for model.wellfit, study.json and report.html
     #[arg(long, value_name = "DIR", default_value = "study-out")]
     out: PathBuf,
     /// The seed of all splits
@@ -40,6 +40,9 @@ struct Arguments {
     /// Keep rows with the same value in this column on one side of every split
     #[arg(long, value_name = "COLUMN")]
     groups: Option<String>,
+    /// Skip the diagnosis
+    #[arg(long)]
+    no_diagnosis: bool,
     #[command(flatten)]
     csv: CsvFlags,
 }
@@ -79,6 +82,7 @@ fn study(arguments: Arguments) -> Result<()> {
 
     let target = arguments.target.as_deref().unwrap_or("species");
     let mut study = Study::new(&table, target).seed(arguments.seed).observer(&meter);
+    study = study.diagnose(!arguments.no_diagnosis);
     study = arguments.model.into_iter().fold(study, Study::model);
     study = arguments.task.into_iter().fold(study, Study::task);
     study = arguments.groups.as_deref().into_iter().fold(study, Study::groups);
@@ -86,11 +90,13 @@ fn study(arguments: Arguments) -> Result<()> {
     meter.bar.finish_and_clear();
     let result = result?;
 
-    let (model, json) = (arguments.out.join("model.wellfit"), arguments.out.join("study.json"));
+    let paths = ["model.wellfit", "study.json", "report.html"].map(|name| arguments.out.join(name));
     std::fs::create_dir_all(&arguments.out).map_err(|error| Error::io(&arguments.out, error))?;
-    result.model().save(&model)?;
-    result.write_json(&json)?;
-    writeln!(std::io::stdout(), "{result}\n\nSaved {} and {}", model.display(), json.display())
+    result.model().save(&paths[0])?;
+    result.write_json(&paths[1])?;
+    result.write_report(&paths[2])?;
+    let [model, json, report] = paths.each_ref().map(|path| path.display());
+    writeln!(std::io::stdout(), "{result}\n\nSaved {model}, {json} and {report}")
         .map_err(|error| Error::io("standard output".as_ref(), error))
 }
 

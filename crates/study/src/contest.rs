@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use wellfit_core::{CrossFit, Dataset, Encodes, Fit, Observer, Progress, Result};
+use wellfit_core::{Complexity, CrossFit, Dataset, Encodes, Fit, Observer, Progress, Result};
 use wellfit_data::{Column, Table};
 use wellfit_metrics::Metric;
 use wellfit_model_selection::{Cv, GridSearch, SearchReport};
 
 use crate::model::Pipeline;
+use crate::{Diagnose, Diagnosis};
 
 pub(crate) type Data<'a> = Dataset<'a, Table, Column>;
 
@@ -24,16 +25,17 @@ pub(crate) struct Contest<'a> {
     pub(crate) n_outputs: usize,
 }
 
-/// Fits a family's best settings.
-pub(crate) type Refit = Box<dyn Fn(Data<'_>) -> Result<Pipeline>>;
+/// A family's search, and what can be done with its best settings.
+pub(crate) struct Finalist {
+    pub(crate) report: SearchReport,
+    pub(crate) refit: Box<dyn Fn(Data<'_>) -> Result<Pipeline>>,
+    pub(crate) diagnose: Box<dyn Fn(&Diagnose, Data<'_>) -> Result<Diagnosis>>,
+    /// How the model departs from what the family's name says.
+    pub(crate) note: Option<String>,
+}
 
 pub(crate) enum Outcome {
-    Searched {
-        report: SearchReport,
-        refit: Refit,
-        /// How the model departs from what the family's name says.
-        note: Option<String>,
-    },
+    Searched(Finalist),
     /// Why the family was not tried.
     Skipped(String),
 }
@@ -44,8 +46,8 @@ impl Outcome {
     }
 
     pub(crate) fn noting(mut self, text: String) -> Self {
-        if let Self::Searched { note, .. } = &mut self {
-            *note = Some(text);
+        if let Self::Searched(finalist) = &mut self {
+            finalist.note = Some(text);
         }
         self
     }
@@ -55,14 +57,21 @@ impl Contest<'_> {
     pub(crate) fn search<E>(&self, search: GridSearch<E>) -> Result<Outcome>
     where
         E: Clone + CrossFit<Table, Task: Encodes<Column>> + Fit<Table, Column> + 'static,
+        E: Complexity + PartialEq,
         Pipeline: From<<E as Fit<Table, Column>>::Model>,
     {
         let search =
             search.cv(self.cv.clone()).metrics(self.metrics.iter().copied()).train_scores(true);
         let (best, report) = search.select(self.train)?;
-        let refit: Refit =
-            Box::new(move |data| Ok(<E as Fit<Table, Column>>::fit_dataset(&best, data)?.into()));
-        Ok(Outcome::Searched { report, refit, note: None })
+        let same = best.clone();
+        Ok(Outcome::Searched(Finalist {
+            report,
+            refit: Box::new(move |data| {
+                Ok(<E as Fit<Table, Column>>::fit_dataset(&best, data)?.into())
+            }),
+            diagnose: Box::new(move |plan, data| plan.run(&same, data)),
+            note: None,
+        }))
     }
 }
 
@@ -83,6 +92,9 @@ impl<'a> Stage<'a> {
 impl Observer for Stage<'_> {
     fn observe(&self, progress: Progress<'_>) -> ControlFlow<()> {
         if progress.stage == "cross-validation" {
+            if progress.done == 0 {
+                self.done.store(0, Ordering::Relaxed);
+            }
             self.done.fetch_max(progress.done, Ordering::Relaxed);
             self.total.store(progress.total, Ordering::Relaxed);
         }

@@ -116,9 +116,13 @@ fn polynomial_cost(task: TaskKind, contest: &Contest<'_>) -> f64 {
     }
 }
 
-/// Indicators stay 0 or 1, so that the penalty shrinks rare categories most.
 pub(crate) fn scaled<T>(contest: &Contest<'_>) -> Chain<TableEncoder<T>, StandardScaler> {
-    encoder(contest.seed).then(StandardScaler::new().skip_indicators(true))
+    standardised(contest.seed)
+}
+
+/// Indicators stay 0 or 1, so that the penalty shrinks rare categories most.
+pub(crate) fn standardised<T>(seed: u64) -> Chain<TableEncoder<T>, StandardScaler> {
+    encoder(seed).then(StandardScaler::new().skip_indicators(true))
 }
 
 pub(crate) fn encoder<T>(seed: u64) -> TableEncoder<T> {

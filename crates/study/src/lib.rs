@@ -1,4 +1,4 @@
-//! From a table to a tuned, tested and saved model in one call.
+//! From a table to a tuned, tested and saved model in one call, and the diagnosis of any model.
 //!
 //! ```
 //! use wellfit_core::Predict;
@@ -13,17 +13,25 @@
 
 mod baseline;
 mod contest;
+mod diagnosis;
 mod families;
 mod model;
 mod proximity;
+mod report;
+mod result;
 mod study;
 mod summary;
 mod target;
 mod trees;
 
 pub use baseline::{MajorityBaseline, MajorityModel, MeanBaseline, MeanModel};
+pub use diagnosis::{
+    Confirmation, Diagnose, Diagnosis, Evidence, Finding, FindingKind, Forecast, GrowthPoint,
+    Interval, MoreRows, Performance, Remedy, RemedyKind, Trial, Verdict, diagnose,
+};
 pub use families::ModelKind;
 pub use model::StudyModel;
-pub use study::{Study, StudyResult};
+pub use result::StudyResult;
+pub use study::Study;
 pub use summary::{Entry, RowCounts, Summary};
 pub use target::TaskKind;

@@ -1,8 +1,6 @@
-//! The procedure: split, search, choose, test once.
+//! The procedure: split, search, choose, test once, diagnose.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::path::Path;
 
 use wellfit_core::{
     Classification, Dataset, Encodes, Error, Fit, Labels, Limits, Observer, Predict, PredictProba,
@@ -12,10 +10,13 @@ use wellfit_data::{Column, Table, Value};
 use wellfit_metrics::Metric;
 use wellfit_model_selection::{Cv, HoldOut};
 
-use crate::contest::{Contest, Data, Outcome, Stage};
+use crate::contest::{Contest, Data, Finalist, Outcome, Stage};
 use crate::families::encoder;
 use crate::target::task_of;
-use crate::{Entry, ModelKind, RowCounts, StudyModel, Summary, TaskKind};
+use crate::{
+    Diagnose, Diagnosis, Entry, ModelKind, RowCounts, StudyModel, StudyResult, Summary, TaskKind,
+    Verdict,
+};
 
 /// The fewest rows with a target that can be split and cross-validated.
 const LEAST_ROWS: usize = 10;
@@ -24,7 +25,8 @@ const LEAST_ROWS: usize = 10;
 ///
 /// It leaves out rows without a target, sets test rows aside, and cross-validates each
 /// [`ModelKind`] over its settings on the same folds. It refits the best on all training rows, and
-/// scores that model once on the test rows. Text and yes/no targets are classes, and so are numbers
+/// scores that model once on the test rows. Last, it [diagnoses](Diagnose) the winner's settings on
+/// the training rows, which changes no model. Text and yes/no targets are classes, and so are numbers
 /// with two values or up to ten whole ones; other numbers are regression.
 ///
 /// | Setting | Default |
@@ -35,6 +37,7 @@ const LEAST_ROWS: usize = 10;
 /// | `test_share` | 0.2 |
 /// | `folds` | 10, or 5 from 2,000 training rows |
 /// | `groups` | None: rows are independent |
+/// | `diagnose` | `true` |
 /// | `seed` | 0 |
 ///
 /// An unknown or constant target, fewer than 10 rows, more than 1,000 classes, and infinite values
@@ -49,6 +52,7 @@ pub struct Study<'a> {
     test_share: f64,
     folds: Option<usize>,
     groups: Option<String>,
+    diagnose: bool,
     seed: u64,
     observer: Option<&'a dyn Observer>,
     limits: Limits,
@@ -66,6 +70,7 @@ impl<'a> Study<'a> {
             test_share: 0.2,
             folds: None,
             groups: None,
+            diagnose: true,
             seed: random::DEFAULT_SEED,
             observer: None,
             limits: Limits::default(),
@@ -110,13 +115,20 @@ impl<'a> Study<'a> {
         Self { groups: Some(column.into()), ..self }
     }
 
+    /// Sets whether to diagnose the winner.
+    #[must_use]
+    pub fn diagnose(self, diagnose: bool) -> Self {
+        Self { diagnose, ..self }
+    }
+
     /// Sets the seed of all splits.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 
-    /// Sets who hears of progress and may cancel. Its stages are the families' names, then `refit`.
+    /// Sets who hears of progress and may cancel. Its stages are the families' names, then `refit`
+    /// and `diagnosis`.
     #[must_use]
     pub fn observer(self, observer: &'a dyn Observer) -> Self {
         Self { observer: Some(observer), ..self }
@@ -170,7 +182,14 @@ impl<'a> Study<'a> {
             n_features: encoded.outputs().len(),
             n_outputs: if classes.len() > 2 { classes.len() } else { 1 },
         };
-        let (leaderboard, skipped, model) = self.compete(task, contest)?;
+        let (leaderboard, skipped, winner) = self.compete(task, contest)?;
+        let stage = Stage::new("refit", self.observer);
+        train.observer(&stage).context.report("refit", 0, 1, None)?;
+        let pipeline = (winner.refit)(train.observer(&stage))?;
+        let model = StudyModel { target: self.target.clone(), pipeline };
+        let diagnosis = (self.diagnose)
+            .then(|| self.diagnosis(&winner, all, [&train_rows, &test_rows], units))
+            .transpose()?;
         let test = all.subset(&test_rows)?;
         let summary = Summary {
             target: self.target.clone(),
@@ -192,8 +211,44 @@ impl<'a> Study<'a> {
             folds,
             leaderboard,
             skipped,
+            diagnosis,
         };
-        Ok(StudyResult { model, summary, test_rows })
+        Ok(StudyResult {
+            model,
+            summary,
+            test_rows,
+            test,
+            search: winner.report,
+            metric: metrics[0],
+        })
+    }
+
+    /// Diagnoses the winner on the training rows, and confirms its remedy on the test rows.
+    fn diagnosis(
+        &self,
+        winner: &Finalist,
+        all: Data<'_>,
+        [train, test]: [&[usize]; 2],
+        units: usize,
+    ) -> Result<Diagnosis> {
+        let (rows, stage) =
+            (all.subset(&[train, test].concat())?, Stage::new("diagnosis", self.observer));
+        let plan =
+            Diagnose::new().seed(self.seed).cv(Cv::k_fold(units.clamp(2, 5)).seed(self.seed));
+        let plan = plan.confirm_on(train.len()..train.len() + test.len());
+        let mut diagnosis =
+            match (winner.diagnose)(&plan, rows.dataset().limits(self.limits).observer(&stage)) {
+                Err(Error::Cancelled) => return Err(Error::Cancelled),
+                // The model is sound and tested, and must not be lost for want of a diagnosis.
+                Err(error) => {
+                    Diagnosis::new(Verdict::Inconclusive, format!("The diagnosis failed: {error}."))
+                }
+                Ok(diagnosis) => diagnosis,
+            };
+        if !matches!(diagnosis.verdict, Verdict::NoSignal | Verdict::Leakage) {
+            diagnosis.note_edges(&winner.report);
+        }
+        Ok(diagnosis)
     }
 
     /// The rows that have a target. Infinite values are refused here, while rows still have the
@@ -231,12 +286,12 @@ impl<'a> Study<'a> {
             .collect()
     }
 
-    /// The leaderboard, the families without an entry, and the refitted winner.
+    /// The leaderboard, the families without an entry, and the winner.
     fn compete(
         &self,
         task: TaskKind,
         contest: Contest<'_>,
-    ) -> Result<(Vec<Entry>, BTreeMap<String, String>, StudyModel)> {
+    ) -> Result<(Vec<Entry>, BTreeMap<String, String>, Finalist)> {
         let (mut ranked, mut skipped, mut failure) = (Vec::new(), BTreeMap::new(), None);
         for &kind in ModelKind::ALL
             .iter()
@@ -249,12 +304,10 @@ impl<'a> Study<'a> {
                 ..contest
             };
             let reason = match kind.search(task, &contest, !self.models.is_empty()) {
-                Ok(Outcome::Searched { report, refit, note }) => {
-                    ranked.push((
-                        report.best_scores().cost(report.best_scores().mean()),
-                        Entry::new(kind, &report, note),
-                        refit,
-                    ));
+                Ok(Outcome::Searched(finalist)) => {
+                    let scores = finalist.report.best_scores();
+                    let entry = Entry::new(kind, &finalist.report, finalist.note.clone());
+                    ranked.push((scores.cost(scores.mean()), entry, finalist));
                     continue;
                 }
                 Ok(Outcome::Skipped(reason)) => reason,
@@ -270,11 +323,8 @@ impl<'a> Study<'a> {
             return Err(error);
         }
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let stage = Stage::new("refit", self.observer);
-        let train = contest.train.observer(&stage);
-        train.context.report("refit", 0, 1, None)?;
-        let model = StudyModel { target: self.target.clone(), pipeline: ranked[0].2(train)? };
-        Ok((ranked.into_iter().map(|(_, entry, _)| entry).collect(), skipped, model))
+        let leaderboard = ranked.iter().map(|(_, entry, _)| entry.clone()).collect();
+        Ok((leaderboard, skipped, ranked.swap_remove(0).2))
     }
 }
 
@@ -318,43 +368,4 @@ fn test_scores(
     Ok(all(&[Metric::BalancedAccuracy, Metric::RocAuc], &|metric| {
         metric.score::<Classification>(&truth, &response, None)
     }))
-}
-
-/// A finished [`Study`]. It prints as a leaderboard.
-#[derive(Clone, Debug)]
-pub struct StudyResult {
-    model: StudyModel,
-    summary: Summary,
-    test_rows: Vec<usize>,
-}
-
-impl StudyResult {
-    /// The winner, fitted on all training rows. It is the very model that the test rows scored.
-    pub fn model(&self) -> &StudyModel {
-        &self.model
-    }
-
-    /// The leaderboard, the test scores and the rest of the findings.
-    pub fn summary(&self) -> &Summary {
-        &self.summary
-    }
-
-    /// The rows of the table that were set aside for the test.
-    pub fn test_rows(&self) -> &[usize] {
-        &self.test_rows
-    }
-
-    /// Writes the [`Summary`] as JSON, replacing the file atomically.
-    pub fn write_json(&self, path: impl AsRef<Path>) -> Result<()> {
-        wellfit_persist::write_atomically(path.as_ref(), |out| {
-            serde_json::to_writer_pretty(&mut *out, &self.summary)?;
-            writeln!(out)
-        })
-    }
-}
-
-impl fmt::Display for StudyResult {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.summary.fmt(f)
-    }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use wellfit_model_selection::{Param, SearchReport};
 
-use crate::{ModelKind, TaskKind};
+use crate::{Diagnosis, ModelKind, TaskKind};
 
 /// Where the rows of the table went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl Entry {
         }
     }
 
-    fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         self.settings
             .iter()
             .fold(self.model.to_string(), |label, (name, value)| format!("{label} {name}={value}"))
@@ -95,10 +95,12 @@ pub struct Summary {
     pub dropped_columns: BTreeMap<String, String>,
     /// The winner's scores on the test rows.
     pub test: BTreeMap<String, f64>,
+    /// The diagnosis of the winner, unless it was turned off.
+    pub diagnosis: Option<Diagnosis>,
 }
 
 /// A score with four significant digits, and at most four decimals if it is of ordinary size.
-fn figure(value: f64) -> String {
+pub(crate) fn figure(value: f64) -> String {
     match value.abs() {
         size if size >= 1e7 || (size > 0.0 && size < 1e-3) => format!("{value:.3e}"),
         size => {
@@ -107,21 +109,9 @@ fn figure(value: f64) -> String {
     }
 }
 
-impl fmt::Display for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let RowCounts { total, without_target, train, test } = self.rows;
-        write!(f, "Target {:?}: {}", self.target, self.task)?;
-        if !self.classes.is_empty() {
-            write!(f, ", {} classes", self.classes.len())?;
-        }
-        write!(f, "\n{total} rows: {train} to train on, {test} to test on")?;
-        if without_target > 0 {
-            write!(f, ", {without_target} without a target left out")?;
-        }
-        for (name, reason) in &self.dropped_columns {
-            write!(f, "\nColumn {name:?} is not used: it {reason}")?;
-        }
-        writeln!(f, "\n\nLeaderboard, by {}-fold cross-validation:", self.folds)?;
+impl Summary {
+    /// The leaderboard as cells, with its header first.
+    pub(crate) fn table(&self) -> Vec<Vec<String>> {
         let first = self.metrics.first().map_or("", String::as_str);
         let header = ["model".into()]
             .into_iter()
@@ -143,6 +133,26 @@ impl fmt::Display for Summary {
                     .collect(),
             );
         }
+        lines
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let RowCounts { total, without_target, train, test } = self.rows;
+        write!(f, "Target {:?}: {}", self.target, self.task)?;
+        if !self.classes.is_empty() {
+            write!(f, ", {} classes", self.classes.len())?;
+        }
+        write!(f, "\n{total} rows: {train} to train on, {test} to test on")?;
+        if without_target > 0 {
+            write!(f, ", {without_target} without a target left out")?;
+        }
+        for (name, reason) in &self.dropped_columns {
+            write!(f, "\nColumn {name:?} is not used: it {reason}")?;
+        }
+        writeln!(f, "\n\nLeaderboard, by {}-fold cross-validation:", self.folds)?;
+        let lines = self.table();
         let width =
             |col: usize| lines.iter().map(|line| line[col].chars().count()).max().unwrap_or(0);
         for line in &lines {
@@ -166,6 +176,7 @@ impl fmt::Display for Summary {
             "\nTest scores of {}: {}",
             self.leaderboard.first().map_or(String::new(), Entry::label),
             scores.join(", ")
-        )
+        )?;
+        self.diagnosis.iter().try_for_each(|diagnosis| write!(f, "\n\n{diagnosis}"))
     }
 }
