@@ -27,6 +27,8 @@ pub use wellfit_core_linalg as linalg;
 pub use wellfit_data as data;
 #[cfg(feature = "decomposition")]
 pub use wellfit_decomposition as decomposition;
+#[cfg(feature = "distributed")]
+pub use wellfit_distributed as distributed;
 #[cfg(any(feature = "import", feature = "onnx"))]
 pub use wellfit_interop as interop;
 #[cfg(feature = "kernels-svm")]
@@ -39,6 +41,8 @@ pub use wellfit_metrics as metrics;
 pub use wellfit_model_selection as model_selection;
 #[cfg(feature = "neighbors")]
 pub use wellfit_neighbors as neighbors;
+#[cfg(feature = "nn")]
+pub use wellfit_nn as nn;
 #[cfg(feature = "optim")]
 pub use wellfit_optim as optim;
 #[cfg(feature = "persist")]
@@ -47,6 +51,8 @@ pub use wellfit_persist as persist;
 pub use wellfit_plot as plot;
 #[cfg(feature = "preprocessing")]
 pub use wellfit_preprocessing as preprocessing;
+#[cfg(feature = "reinforcement")]
+pub use wellfit_reinforcement as reinforcement;
 #[cfg(feature = "study")]
 pub use wellfit_study as study;
 #[cfg(feature = "trees")]

@@ -4,7 +4,7 @@
 pub use wellfit_cluster::{Agglomerative, Dbscan, GaussianMixture, KMeans, MiniBatchKMeans};
 pub use wellfit_core::nalgebra::{self, DMatrix, DVector, dmatrix, dvector};
 pub use wellfit_core::{
-    ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitTransform, FitUnsupervised,
+    ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitStream, FitTransform, FitUnsupervised,
     Frame, PartialFit, Predict, PredictProba, PredictRow, Result, Scratch, TransformRow,
     Transformer, View,
 };
@@ -13,7 +13,7 @@ pub use wellfit_data::datasets;
 #[cfg(feature = "data")]
 pub use wellfit_data::{Column, ColumnType, Record, Table, Value};
 #[cfg(feature = "csv")]
-pub use wellfit_data::{CsvReader, CsvWriter};
+pub use wellfit_data::{CsvReader, CsvWriter, TableFile};
 #[cfg(feature = "decomposition")]
 pub use wellfit_decomposition::{
     FisherProjection, KernelPca, LinearDiscriminant, Pca, TruncatedSvd, Tsne,
