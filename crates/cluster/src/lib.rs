@@ -27,7 +27,7 @@ pub use mixture::{CovarianceKind, GaussianMixture, MixtureModel};
 
 /// Checks that there is a row of positive weight for each of `k` clusters.
 fn require_rows(sample: wellfit_core::Sample<'_>, k: usize) -> wellfit_core::Result<()> {
-    let rows = sample.counted_rows().len();
+    let rows = sample.context.collective.count(sample.counted_rows().len())?;
     let range = format_args!("from 1 to the number of rows, {rows}");
     wellfit_core::check::setting((1..=rows).contains(&k), "k", k, range)
 }

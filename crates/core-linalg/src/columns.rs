@@ -34,6 +34,23 @@ impl Moments {
     }
 }
 
+/// The moments of each column over all processes, given this one's.
+pub fn gather_moments(
+    own: Vec<Moments>,
+    collective: &dyn wellfit_core::Collective,
+) -> Result<Vec<Moments>> {
+    let all =
+        collective.gather(own.iter().flat_map(|m| [m.weight, m.mean, m.scatter]).collect())?;
+    let of = |part: &Vec<f64>, col: usize| Moments {
+        weight: part[3 * col],
+        mean: part[3 * col + 1],
+        scatter: part[3 * col + 2],
+    };
+    Ok((0..own.len())
+        .filter_map(|col| all.iter().map(|part| of(part, col)).reduce(Moments::merge))
+        .collect())
+}
+
 /// The moments of each column, in one pass on ordinary data.
 pub fn column_moments<'a>(x: impl Into<AnyMatrix<'a>>, weights: Option<&[f64]>) -> Vec<Moments> {
     match x.into() {

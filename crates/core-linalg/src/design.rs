@@ -47,6 +47,18 @@ impl<'a> Design<'a> {
         Self { x: x.into(), packed: None, shift, near_origin, single }
     }
 
+    /// The same features under the first process's shift, so that sums over all processes add up.
+    pub fn shared(self, collective: &dyn wellfit_core::Collective) -> wellfit_core::Result<Self> {
+        if collective.size() == 1 {
+            return Ok(self);
+        }
+        let mut shift =
+            if collective.rank() == 0 { self.shift } else { vec![0.0; self.shift.len()] };
+        collective.sum(&mut shift)?;
+        let single = collective.count(usize::from(!self.single))? == 0;
+        Ok(Self { single, ..Self::with_shift(self.x, shift) })
+    }
+
     /// The features under a shift chosen elsewhere.
     pub fn with_shift(x: impl Into<AnyMatrix<'a>>, shift: Vec<f64>) -> Self {
         let x = x.into();

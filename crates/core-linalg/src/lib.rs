@@ -31,12 +31,14 @@ mod skinny;
 mod sparse;
 pub mod tiles;
 
-pub use columns::{Moments, column_moments, column_ranges, map_columns};
+pub use columns::{Moments, column_moments, column_ranges, gather_moments, map_columns};
 #[cfg(feature = "dense")]
 pub use dense::{Cholesky, Dense, Eigen, Gram, Svd, covariance, product};
 pub use design::{Design, linear_row, linear_scores};
 #[cfg(feature = "dense")]
-pub use least_squares::{Accuracy, LeastSquares, MatrixProblem, Problem, Solution};
+pub use least_squares::{
+    Accuracy, Condensed, LeastSquares, MatrixProblem, Problem, Solution, triangle_of,
+};
 pub use lines::{Line, Lines, prefetch};
 pub use real::{Real, vectorized};
 pub use sparse::nonzero_weights;

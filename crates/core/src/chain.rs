@@ -4,9 +4,10 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adjustment, Candidate, Complexity, CrossFit, Dataset, DecisionFunction, Estimator, Fit,
-    FitTransform, PartialFit, Predict, PredictProba, PredictRow, Probabilities, Respond, Result,
-    Saved, Scratch, Target, TransformRow, Transformer, Trial, group_candidates,
+    Adjustment, Candidate, Complexity, Context, CrossFit, Dataset, DecisionFunction, Estimator,
+    Fit, FitStream, FitTransform, PartialFit, Predict, PredictProba, PredictRow, Probabilities,
+    Respond, Result, Saved, Scratch, Stream, Target, TransformRow, Transformer, Trial,
+    group_candidates,
 };
 
 /// Two steps that are fitted and used as one; [`Estimator::then`] makes it.
@@ -41,6 +42,12 @@ struct Prefix<M, O> {
 }
 
 impl<A, B: Estimator> Chain<A, B> {
+    /// Tells the first step what the next one takes.
+    fn for_first<'a>(&self, context: Context<'a>) -> Context<'a> {
+        let sparse_consumer = self.next.takes_sparse(context.sparse_consumer);
+        Context { native_consumer: B::NATIVE_INPUT, sparse_consumer, ..context }
+    }
+
     fn fit_prefix<X: ?Sized, Y: ?Sized>(
         &self,
         mut data: Dataset<'_, X, Y>,
@@ -48,8 +55,7 @@ impl<A, B: Estimator> Chain<A, B> {
     where
         A: FitTransform<X, Y>,
     {
-        data.context.native_consumer = B::NATIVE_INPUT;
-        data.context.sparse_consumer = self.next.takes_sparse(data.context.sparse_consumer);
+        data.context = self.for_first(data.context);
         let (model, train) = self.first.fit_transform_dataset(data)?;
         let held = data.validation.map(|held| model.transform(held.x)).transpose()?;
         Ok(Prefix { model, train, held })
@@ -94,6 +100,27 @@ where
     }
 }
 
+/// A stream whose batches go through a fitted step.
+struct Transformed<'a, X: ?Sized, Y: ?Sized, M>(&'a dyn Stream<X, Y>, &'a M);
+
+impl<X: ?Sized, Y: ?Sized, M: Transformer<X>> Stream<M::Output, Y> for Transformed<'_, X, Y, M> {
+    fn each(&self, visit: crate::stream::Visit<'_, M::Output, Y>) -> Result<()> {
+        self.0.each(&mut |batch| visit(batch.with_x(&self.1.transform(batch.x)?, None)))
+    }
+}
+
+impl<X: ?Sized, Y: ?Sized, A, B> FitStream<X, Y> for Chain<A, B>
+where
+    A: FitTransform<X, Y> + FitStream<X, Y>,
+    B: Estimator + FitStream<Middle<A, X, Y>, Y>,
+{
+    fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
+        let first = self.first.fit_batches(stream, self.for_first(context))?;
+        let next = self.next.fit_batches(&Transformed(stream, &first), context)?;
+        Ok(ChainModel { first, next })
+    }
+}
+
 /// Only the last step learns on: moving an earlier one would change what its features mean.
 impl<X: ?Sized, Y: ?Sized, A, B> PartialFit<X, Y> for Chain<A, B>
 where
@@ -124,8 +151,7 @@ where
         let sparse = |chain: &Self| chain.next.takes_sparse(trial.train.context.sparse_consumer);
         let groups =
             group_candidates(candidates, |a, b| a.first == b.first && sparse(a) == sparse(b));
-        trial.sink.run(groups.len(), &|group| {
-            let group = &groups[group];
+        trial.each_group(&groups, |group| {
             let prepared = group[0].1.fit_prefix(trial.train).and_then(|prefix| {
                 let queries = trial.queries.iter().map(|x| prefix.model.transform(x));
                 Ok((queries.collect::<Result<Vec<O>>>()?, prefix))

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{AnyMatrix, Collective, Error, Ledger, Local, Result, Schema};
 
 /// How far a long job has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,52 +75,6 @@ impl Limits {
     }
 }
 
-/// The processes that fit one model together, each on its own rows.
-///
-/// Every process must make the same calls in the same order, outside any rayon worker.
-pub trait Collective: Sync {
-    /// This process's index.
-    fn rank(&self) -> usize;
-
-    /// The number of processes.
-    fn size(&self) -> usize;
-
-    /// Replaces `values` by their sum over all processes, with the same bits on each.
-    fn sum(&self, values: &mut [f64]) -> Result<()>;
-
-    /// Every process's `bytes`, in the order of their ranks.
-    fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>>;
-
-    /// Replaces `bytes` by those of the process `root`.
-    fn broadcast(&self, root: usize, bytes: &mut Vec<u8>) -> Result<()>;
-}
-
-/// The collective of one process.
-#[derive(Clone, Copy, Debug)]
-pub struct Local;
-
-impl Collective for Local {
-    fn rank(&self) -> usize {
-        0
-    }
-
-    fn size(&self) -> usize {
-        1
-    }
-
-    fn sum(&self, _: &mut [f64]) -> Result<()> {
-        Ok(())
-    }
-
-    fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-        Ok(vec![bytes.to_vec()])
-    }
-
-    fn broadcast(&self, _: usize, _: &mut Vec<u8>) -> Result<()> {
-        Ok(())
-    }
-}
-
 /// Everything about a fit that is neither data nor a setting.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -130,6 +84,8 @@ pub struct Context<'a> {
     pub limits: Limits,
     /// The processes that share the fit.
     pub collective: &'a dyn Collective,
+    /// What shares out a search, and remembers its results.
+    pub ledger: Option<&'a dyn Ledger>,
     /// Whether the next step of the pipeline takes categories and missing values as they are.
     /// [`Chain`](crate::Chain) sets it, so that an encoder can leave them alone.
     pub native_consumer: bool,
@@ -144,6 +100,7 @@ impl Default for Context<'_> {
             observer: None,
             limits,
             collective: &Local,
+            ledger: None,
             native_consumer: false,
             sparse_consumer: false,
         }
@@ -163,6 +120,12 @@ impl Context<'_> {
             Some(ControlFlow::Break(())) => Err(Error::Cancelled),
             _ => Ok(()),
         }
+    }
+
+    /// Checks that all processes hold rows of one kind.
+    pub fn check_alike(&self, x: AnyMatrix<'_>, schema: &Schema, weighted: bool) -> Result<()> {
+        let kind = (schema, x.precision(), x.is_sparse(), weighted);
+        self.collective.same("columns, categories, type of matrix or use of weights", &kind)
     }
 
     /// Refuses a collective of several processes, for a fit that would see only its own rows.

@@ -11,6 +11,11 @@ pub trait Sink<T>: Sync {
     /// What to ask of each model.
     fn request(&self) -> Request;
 
+    /// Whether it needs this candidate on this fold. Work that no needed one shares can be skipped.
+    fn wants(&self, _candidate: usize, _fold: usize) -> bool {
+        true
+    }
+
     /// Takes one candidate's responses to [`Trial::queries`], or the error that it met.
     ///
     /// An error returned from here ends the search.
@@ -38,6 +43,11 @@ pub struct Trial<'a, X: ?Sized, T> {
 }
 
 impl<T> dyn Sink<T> + '_ {
+    /// Whether it needs any of `candidates` on this fold.
+    pub fn wants_any<E>(&self, candidates: &[Candidate<'_, E>], fold: usize) -> bool {
+        candidates.iter().any(|candidate| self.wants(candidate.0, fold))
+    }
+
     /// The rows to predict in a fold: the held-out ones, then the training ones if requested.
     pub fn queries<'f>(&self, fold: &'f Fold) -> impl Iterator<Item = &'f [usize]> + use<'f, T> {
         [&fold.test[..], &fold.train]
@@ -67,6 +77,17 @@ impl<X: ?Sized, T> Trial<'_, X, T> {
         M: Respond<X, K>,
     {
         self.sink.submit::<X, K, M>(candidate, self.fold, model, self.queries)
+    }
+
+    /// Runs `job` on each group that has a needed candidate, in parallel if it can.
+    pub fn each_group<E: Sync>(
+        &self,
+        groups: &[Vec<Candidate<'_, E>>],
+        job: impl Fn(&[Candidate<'_, E>]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let needed: Vec<_> =
+            groups.iter().filter(|group| self.sink.wants_any(group, self.fold)).collect();
+        self.sink.run(needed.len(), &|at| job(needed[at]))
     }
 
     /// Reports an error that all of `candidates` met.
@@ -102,8 +123,8 @@ pub trait CrossFit<X: Sync>:
         candidates: &[Candidate<'_, Self>],
         trial: &Trial<'_, X, Target<Self>>,
     ) -> Result<()> {
-        trial.sink.run(candidates.len(), &|i| {
-            let (index, estimator) = candidates[i];
+        trial.each_group(&Vec::from_iter(candidates.iter().map(|&alone| vec![alone])), |alone| {
+            let (index, estimator) = alone[0];
             let model = estimator.fit_dataset(trial.train);
             trial.submit::<Self::Task, _>(index, model.as_ref())
         })
@@ -119,6 +140,9 @@ pub fn fit_folds<X: Rows + ?Sized, E: CrossFit<X::Owned>>(
 ) -> Result<()> {
     let held = data.validation.map(|held| held.x.as_owned());
     sink.run(folds.len(), &|fold| {
+        if !sink.wants_any(candidates, fold) {
+            return Ok(());
+        }
         let rows = data.subset(&folds[fold].train)?;
         let test = data.x.take_rows(&folds[fold].test);
         let train = rows.like(data, held.as_deref());

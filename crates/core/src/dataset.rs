@@ -1,6 +1,8 @@
 //! The data of one fit.
 
-use crate::{Collective, Context, Limits, Observer, Result, Rows, Targets, check};
+use crate::{
+    Classes, Collective, Context, Error, Labels, Limits, Observer, Result, Rows, Targets, check,
+};
 
 /// Borrowed features, targets, weights and groups, with the context to fit them in.
 ///
@@ -137,15 +139,21 @@ impl<X: Rows + ?Sized, Y: ?Sized> Dataset<'_, X, Y> {
         if let Some(groups) = self.groups {
             check::same_len("groups", self.x.n_rows(), groups.len())?;
         }
-        check::weights(self.weights, self.x.n_rows())
+        self.context.collective.total(check::weights(self.weights, self.x.n_rows())?)
     }
 }
 
 impl<X: Rows + ?Sized, Y: Targets + ?Sized> Dataset<'_, X, Y> {
     /// As [`check`](Self::check), and each row has a target.
     pub fn check_supervised(&self) -> Result<f64> {
+        self.context.require_local()?;
+        self.check_supervised_shard()
+    }
+
+    /// As [`check_shard`](Self::check_shard), and each row has a target.
+    pub fn check_supervised_shard(&self) -> Result<f64> {
         check::same_len("targets", self.x.n_rows(), self.y.n_targets())?;
-        self.check()
+        self.check_shard()
     }
 
     /// A copy of the given rows of the features, targets, weights and groups.
@@ -153,7 +161,7 @@ impl<X: Rows + ?Sized, Y: Targets + ?Sized> Dataset<'_, X, Y> {
         self.check_supervised()?;
         let n_rows = self.x.n_rows();
         if let Some(row) = rows.iter().find(|&&row| row >= n_rows) {
-            return Err(crate::Error::Data(format!("row {row} is not among {n_rows} rows")));
+            return Err(Error::Data(format!("row {row} is not among {n_rows} rows")));
         }
         Ok(Subset {
             x: self.x.take_rows(rows),
@@ -161,6 +169,22 @@ impl<X: Rows + ?Sized, Y: Targets + ?Sized> Dataset<'_, X, Y> {
             weights: self.weights.map(|weights| weights.take_rows(rows)),
             groups: self.groups.map(|groups| groups.take_rows(rows)),
         })
+    }
+}
+
+impl<X: ?Sized, Y: Labels + ?Sized> Dataset<'_, X, Y> {
+    /// The two or more classes that have weight in some process, and each row's code. The lengths
+    /// must have been checked.
+    pub fn classes(&self) -> Result<(Classes<Y::Label>, Vec<u32>)> {
+        let collective = self.context.collective;
+        if collective.size() > 1 && !self.y.is_part() {
+            return Err(Error::data(
+                "ranks must agree on their classes; pass the labels through `Cluster::labels`",
+            ));
+        }
+        let (mut classes, mut codes) = self.y.encode()?;
+        classes.retain_weighted_in(&mut codes, self.weights, collective)?;
+        classes.require_two().map(|()| (classes, codes))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nalgebra::{Dim, Matrix, RawStorage, Scalar, U1};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, Targets, check};
+use crate::{Collective, Error, Local, Result, Targets, check};
 
 /// A class label: anything that can be copied and sorted.
 pub trait Label: Clone + Ord {}
@@ -23,6 +23,50 @@ pub trait Labels: Targets {
 
     /// The sorted classes, and each sample's index among them.
     fn encode(&self) -> Result<(Classes<Self::Label>, Vec<u32>)>;
+
+    /// Whether those are the classes of a larger data set, of which this is a part.
+    fn is_part(&self) -> bool {
+        false
+    }
+}
+
+/// The labels of a batch or a shard, which know the classes of all the others.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CodedLabels<L> {
+    classes: Classes<L>,
+    codes: Vec<u32>,
+}
+
+impl<L: Label> CodedLabels<L> {
+    /// `labels`, each of which must be among `classes`.
+    pub fn new<Y: Labels<Label = L> + ?Sized>(classes: &Classes<L>, labels: &Y) -> Result<Self> {
+        let codes = <crate::Classification as crate::Encodes<Y>>::encode_like(classes, labels)?;
+        Ok(Self { classes: classes.clone(), codes })
+    }
+}
+
+impl<L: Label> Targets for CodedLabels<L> {
+    type Owned = Self;
+
+    fn n_targets(&self) -> usize {
+        self.codes.len()
+    }
+
+    fn take_targets(&self, rows: &[usize]) -> Self {
+        Self { classes: self.classes.clone(), codes: self.codes.take_targets(rows) }
+    }
+}
+
+impl<L: Label> Labels for CodedLabels<L> {
+    type Label = L;
+
+    fn encode(&self) -> Result<(Classes<L>, Vec<u32>)> {
+        Ok((self.classes.clone(), self.codes.clone()))
+    }
+
+    fn is_part(&self) -> bool {
+        true
+    }
 }
 
 /// The distinct labels of a data set, sorted. A class's code is its index here.
@@ -55,10 +99,22 @@ impl<L: Label> Classes<L> {
     ///
     /// Their rows get code 0, which their weight of 0 makes harmless.
     pub fn retain_weighted(&mut self, codes: &mut [u32], weights: Option<&[f64]>) {
-        let mut kept = vec![false; self.len()];
+        self.retain_weighted_in(codes, weights, &Local).expect("one process exchanges nothing");
+    }
+
+    /// As [`retain_weighted`](Self::retain_weighted), by the rows of all processes.
+    pub(crate) fn retain_weighted_in(
+        &mut self,
+        codes: &mut [u32],
+        weights: Option<&[f64]>,
+        collective: &dyn Collective,
+    ) -> Result<()> {
+        let mut seen = vec![0; self.len()];
         for (row, &code) in codes.iter().enumerate() {
-            kept[code as usize] |= weights.is_none_or(|weights| weights[row] > 0.0);
+            seen[code as usize] |= i64::from(weights.is_none_or(|weights| weights[row] > 0.0));
         }
+        collective.sum_integers(&mut seen)?;
+        let kept: Vec<bool> = seen.into_iter().map(|seen| seen > 0).collect();
         let mut renumbered = vec![0; self.len()];
         for (new, old) in (0..self.len()).filter(|&old| kept[old]).enumerate() {
             renumbered[old] = new as u32;
@@ -66,6 +122,7 @@ impl<L: Label> Classes<L> {
         codes.iter_mut().for_each(|code| *code = renumbered[*code as usize]);
         let mut kept = kept.into_iter();
         self.0.retain(|_| kept.next() == Some(true));
+        Ok(())
     }
 
     /// The labels that `codes` stand for.
@@ -138,12 +195,24 @@ impl ClassWeight {
         n_classes: usize,
         weights: Option<&[f64]>,
     ) -> Result<Option<Vec<f64>>> {
+        self.apply_in(codes, n_classes, weights, &Local)
+    }
+
+    /// As [`apply`](Self::apply), balancing by the rows of all processes.
+    pub fn apply_in(
+        &self,
+        codes: &[u32],
+        n_classes: usize,
+        weights: Option<&[f64]>,
+        collective: &dyn Collective,
+    ) -> Result<Option<Vec<f64>>> {
         let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
         let factors = match self {
             Self::Uniform => return Ok(weights.map(<[f64]>::to_vec)),
             Self::Balanced => {
                 let mut totals = vec![0.0; n_classes];
                 codes.iter().enumerate().for_each(|(row, &c)| totals[c as usize] += weight(row));
+                collective.sum(&mut totals)?;
                 let share = totals.iter().sum::<f64>() / n_classes as f64;
                 totals.iter().map(|&total| if total > 0.0 { share / total } else { 0.0 }).collect()
             }

@@ -40,10 +40,13 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod boxed;
 mod capabilities;
 mod chain;
 pub mod check;
+mod collective;
 mod context;
 mod cross_fit;
 mod dataset;
@@ -57,6 +60,7 @@ pub mod random;
 mod sample;
 mod schema;
 pub mod split;
+pub mod stream;
 mod targets;
 mod task;
 mod traits;
@@ -68,17 +72,19 @@ pub use capabilities::{
     Probabilities, Saved, Scratch, TransformRow,
 };
 pub use chain::{Chain, ChainModel};
-pub use context::{Collective, Context, Limits, Local, Observer, Progress, StopReason};
+pub use collective::{Collective, Ledger, Local};
+pub use context::{Context, Limits, Observer, Progress, StopReason};
 pub use cross_fit::{Candidate, CrossFit, Sink, Trial, fit_folds, group_candidates};
 pub use dataset::{Dataset, Subset, Validation};
 pub use error::{Error, Result};
 pub use features::{Features, Input, Rows};
 pub use float::{AnyFrame, AnyView, Float};
 pub use frame::{Frame, Layout};
-pub use labels::{ClassWeight, Classes, Label, Labels};
+pub use labels::{ClassWeight, Classes, CodedLabels, Label, Labels};
 pub use matrix::{AnyMatrix, AnySparse};
 pub use sample::{MatrixSample, Sample};
 pub use schema::{Feature, Kind, Schema};
+pub use stream::{FitStream, Stream};
 pub use targets::{RealTargets, TargetShape, Targets, Values};
 pub use task::{
     Classification, Encodes, Regression, Request, Respond, Response, Supervised, Target, Task,

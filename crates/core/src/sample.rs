@@ -1,6 +1,6 @@
 //! The checked rows of a fit that needs no target.
 
-use crate::{AnyMatrix, AnyView, Context, Dataset, Error, Features, Input, Result, Schema};
+use crate::{AnyMatrix, AnyView, Context, Dataset, Error, Features, Result, Schema};
 
 /// Training rows with their float type hidden, so that a fit is compiled once.
 #[derive(Clone, Copy)]
@@ -11,7 +11,7 @@ pub struct Sample<'a, M = AnyView<'a>> {
     pub schema: &'a Schema,
     /// Their weights, if any.
     pub weights: Option<&'a [f64]>,
-    /// The sum of the weights.
+    /// The sum of the weights, in all processes.
     pub total_weight: f64,
     /// The limits and observer of the fit.
     pub context: Context<'a>,
@@ -27,19 +27,23 @@ impl MatrixSample<'_> {
         fitted: Option<&Schema>,
         body: impl FnOnce(MatrixSample<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (total_weight, input) = checked(data, fitted)?;
-        let (Dataset { weights, context, .. }, schema) = (data, &input.schema());
-        body(Sample { x: input.matrix()?, schema, weights, total_weight, context })
+        data.context.require_local()?;
+        Self::with_matrix_shard(data, fitted, body)
     }
-}
 
-fn checked<'a, X: Features + ?Sized, Y: ?Sized>(
-    data: Dataset<'a, X, Y>,
-    fitted: Option<&Schema>,
-) -> Result<(f64, Input<'a, X::Float>)> {
-    let total_weight = data.check()?;
-    let input = fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
-    Ok((total_weight, input))
+    /// The same, for a fit that sums its statistics through the collective.
+    pub fn with_matrix_shard<X: Features + ?Sized, Y: ?Sized, T>(
+        data: Dataset<'_, X, Y>,
+        fitted: Option<&Schema>,
+        body: impl FnOnce(MatrixSample<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (Dataset { weights, context, .. }, total_weight) = (data, data.check_shard()?);
+        let input =
+            fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
+        let (x, schema) = (input.matrix()?, &input.schema());
+        context.check_alike(x, schema, weights.is_some())?;
+        body(Sample { x, schema, weights, total_weight, context })
+    }
 }
 
 impl Sample<'_> {
@@ -49,9 +53,24 @@ impl Sample<'_> {
         fitted: Option<&Schema>,
         body: impl FnOnce(Sample<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (total_weight, input) = checked(data, fitted)?;
-        let (Dataset { weights, context, .. }, schema) = (data, &input.schema());
-        body(Sample { x: input.dense()?.erase(), schema, weights, total_weight, context })
+        data.context.require_local()?;
+        Self::with_shard(data, fitted, body)
+    }
+
+    /// The same, for a fit that sums its statistics through the collective.
+    pub fn with_shard<X: Features + ?Sized, Y: ?Sized, T>(
+        data: Dataset<'_, X, Y>,
+        fitted: Option<&Schema>,
+        body: impl FnOnce(Sample<'_>) -> Result<T>,
+    ) -> Result<T> {
+        Sample::with_matrix_shard(
+            data,
+            fitted,
+            |Sample { x, schema, weights, total_weight, context }| {
+                let AnyMatrix::Dense(x) = x else { return Err(crate::frame::needs_dense()) };
+                body(Sample { x, schema, weights, total_weight, context })
+            },
+        )
     }
 
     /// The weight of a row.
@@ -72,10 +91,13 @@ impl Sample<'_> {
 }
 
 /// Implements [`Estimator`](crate::Estimator) and [`Fit`](crate::Fit) for settings that have
-/// `fn learn(&self, Sample) -> Result<$model>`.
+/// `fn learn(&self, Sample) -> Result<$model>`. With `with_shard` last, that may be a shard.
 #[macro_export]
 macro_rules! unsupervised {
     ($settings:ty => $model:ty) => {
+        $crate::unsupervised!($settings => $model, with);
+    };
+    ($settings:ty => $model:ty, $with:ident) => {
         impl $crate::Estimator for $settings {
             type Task = $crate::Transformation;
         }
@@ -84,7 +106,7 @@ macro_rules! unsupervised {
             type Model = $model;
 
             fn fit_dataset(&self, data: $crate::Dataset<'_, X, Y>) -> $crate::Result<$model> {
-                $crate::Sample::with(data, None, |sample| self.learn(sample))
+                $crate::Sample::$with(data, None, |sample| self.learn(sample))
             }
         }
     };

@@ -77,6 +77,23 @@ impl<'a, F: Float> View<'a, F> {
         Self { start: matrix.as_ptr(), rows, cols, row_stride, col_stride, borrow: PhantomData }
     }
 
+    /// Views an ndarray matrix without a copy, unless one of its axes is reversed.
+    #[cfg(feature = "ndarray")]
+    pub fn of_array(array: &'a ndarray::ArrayRef<F, ndarray::Ix2>) -> Option<Self> {
+        // An array promises the invariant for its own strides.
+        let [row_stride, col_stride] =
+            [0, 1].map(|axis| usize::try_from(array.strides()[axis]).ok());
+        let ((rows, cols), row_stride, col_stride) = (array.dim(), row_stride?, col_stride?);
+        Some(Self {
+            start: array.as_ptr(),
+            rows,
+            cols,
+            row_stride,
+            col_stride,
+            borrow: PhantomData,
+        })
+    }
+
     /// The number of rows.
     #[inline]
     pub fn n_rows(&self) -> usize {

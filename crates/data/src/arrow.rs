@@ -31,13 +31,23 @@ fn seconds(array: &dyn Array, unit: TimeUnit) -> Result<Vec<f64>, ArrowError> {
     };
     let counts = cast(array, &DataType::Int64)?;
     let seconds = |count: i64| (count / ticks) as f64 + (count % ticks) as f64 / ticks as f64;
-    Ok(counts.as_primitive::<Int64Type>().iter().map(|count| count.map_or(f64::NAN, seconds)).collect())
+    Ok(counts
+        .as_primitive::<Int64Type>()
+        .iter()
+        .map(|count| count.map_or(f64::NAN, seconds))
+        .collect())
 }
 
 /// An empty string is missing, as in a CSV file.
 fn text(array: &dyn Array) -> Result<Column, ArrowError> {
     let strings = cast(array, &DataType::LargeUtf8)?;
-    Ok(Column::Text(strings.as_string::<i64>().iter().map(|cell| cell.filter(|cell| !cell.is_empty())).collect()))
+    Ok(Column::Text(
+        strings
+            .as_string::<i64>()
+            .iter()
+            .map(|cell| cell.filter(|cell| !cell.is_empty()))
+            .collect(),
+    ))
 }
 
 /// `earlier` is the type that the column had in earlier batches.
@@ -52,7 +62,8 @@ fn column(array: &dyn Array, earlier: Option<ColumnType>) -> Result<Column, Arro
         Time32(unit) | Time64(unit) | Duration(unit) => Column::Numeric(seconds(array, *unit)?),
         Int64 | UInt64 => {
             let values = numbers(array)?;
-            let codes = earlier == Some(ColumnType::Text) || values.iter().any(|value| value.abs() >= EXACT);
+            let codes = earlier == Some(ColumnType::Text)
+                || values.iter().any(|value| value.abs() >= EXACT);
             if codes { text(array)? } else { Column::Numeric(values) }
         }
         kind if kind.is_numeric() || *kind == Null => Column::Numeric(numbers(array)?),
@@ -63,14 +74,19 @@ fn column(array: &dyn Array, earlier: Option<ColumnType>) -> Result<Column, Arro
 /// The table of a batch, whose columns must keep the `kinds` that earlier batches have left there.
 pub(crate) fn table(batch: &RecordBatch, kinds: &mut Vec<ColumnType>) -> Result<Table> {
     let mut table = Table { n_rows: batch.num_rows(), ..Table::new() };
-    for (col, (field, array)) in batch.schema_ref().fields().iter().zip(batch.columns()).enumerate() {
+    for (col, (field, array)) in batch.schema_ref().fields().iter().zip(batch.columns()).enumerate()
+    {
         let (name, earlier) = (field.name(), kinds.get(col).copied());
-        let refuse = |problem: &dyn std::fmt::Display| Error::Data(format!("column {name:?}: {problem}; leave it out"));
+        let refuse = |problem: &dyn std::fmt::Display| {
+            Error::Data(format!("column {name:?}: {problem}; leave it out"))
+        };
         let column = column(array, earlier).map_err(|error| refuse(&error))?;
         match earlier {
             None => kinds.push(column.kind()),
             Some(kind) if kind == column.kind() => {}
-            Some(_) => return Err(refuse(&"its whole numbers grow past 2⁵³, and would be rounded")),
+            Some(_) => {
+                return Err(refuse(&"its whole numbers grow past 2⁵³, and would be rounded"));
+            }
         }
         table = table.with(name, column)?;
     }
@@ -103,18 +119,33 @@ impl Table {
         let present = |value: &f64| Some(*value).filter(|value| !value.is_nan());
         let array = |column: &Column| -> ArrayRef {
             match column {
-                Column::Numeric(values) => Arc::new(Float64Array::from_iter(values.iter().map(present))),
-                Column::Text(text) => Arc::new(LargeStringArray::from_iter((0..column.len()).map(|row| text.get(row)))),
+                Column::Numeric(values) => {
+                    Arc::new(Float64Array::from_iter(values.iter().map(present)))
+                }
+                Column::Text(text) => Arc::new(LargeStringArray::from_iter(
+                    (0..column.len()).map(|row| text.get(row)),
+                )),
                 Column::Bool { values, .. } => Arc::new(BooleanArray::from_iter(values)),
                 Column::Date(values) => {
-                    let micros = |seconds: &f64| present(seconds).map(|seconds| (seconds * 1e6).round() as i64);
+                    let micros = |seconds: &f64| {
+                        present(seconds).map(|seconds| (seconds * 1e6).round() as i64)
+                    };
                     Arc::new(TimestampMicrosecondArray::from_iter(values.iter().map(micros)))
                 }
             }
         };
         let arrays: Vec<ArrayRef> = self.columns().map(|(_, column)| array(column)).collect();
-        let fields = self.names().iter().zip(&arrays).map(|(name, array)| Field::new(name, array.data_type().clone(), true));
+        let fields = self
+            .names()
+            .iter()
+            .zip(&arrays)
+            .map(|(name, array)| Field::new(name, array.data_type().clone(), true));
         let options = RecordBatchOptions::new().with_row_count(Some(self.n_rows));
-        RecordBatch::try_new_with_options(Arc::new(Schema::new(Vec::from_iter(fields))), arrays, &options).map_err(Error::data)
+        RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(Vec::from_iter(fields))),
+            arrays,
+            &options,
+        )
+        .map_err(Error::data)
     }
 }

@@ -164,9 +164,12 @@ impl Column {
         parts.clone().all(|part| part.kind() == first.kind()).then(|| match first {
             Self::Numeric(_) => Self::Numeric(numbers()),
             Self::Date(_) => Self::Date(numbers()),
-            Self::Text(_) => Self::Text(values.map(|v| if let Value::Text(text) = v { Some(text) } else { None }).collect()),
+            Self::Text(_) => Self::Text(
+                values.map(|v| if let Value::Text(text) = v { Some(text) } else { None }).collect(),
+            ),
             Self::Bool { words, .. } => {
-                let values = values.map(|v| if let Value::Bool(yes) = v { Some(yes) } else { None });
+                let values =
+                    values.map(|v| if let Value::Bool(yes) = v { Some(yes) } else { None });
                 Self::Bool { values: values.collect(), words: words.clone() }
             }
         })
@@ -194,6 +197,19 @@ impl Column {
 impl PartialEq for Column {
     fn eq(&self, other: &Self) -> bool {
         self.kind() == other.kind() && self.iter().eq(other.iter())
+    }
+}
+
+impl std::hash::Hash for Column {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.kind() as u8, self.len()).hash(state);
+        for value in self.iter() {
+            match value {
+                Value::Text(text) => text.hash(state),
+                Value::Missing => state.write_u8(0xfe),
+                value => value.number().map(|number| (number + 0.0).to_bits()).hash(state),
+            }
+        }
     }
 }
 

@@ -16,6 +16,8 @@ mod column;
 mod csv;
 #[cfg(feature = "datasets")]
 pub mod datasets;
+#[cfg(feature = "csv")]
+mod file;
 mod learning;
 mod libsvm;
 #[cfg(feature = "npy")]
@@ -32,6 +34,8 @@ pub use arrow_array;
 pub use column::{Column, TextColumn};
 #[cfg(feature = "csv")]
 pub use csv::{CsvBatches, CsvReader, CsvWriter};
+#[cfg(feature = "csv")]
+pub use file::{LabelledFile, TableFile};
 pub use learning::Tabular;
 pub use libsvm::{LibsvmData, LibsvmReader};
 #[cfg(feature = "npy")]

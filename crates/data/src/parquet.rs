@@ -60,18 +60,29 @@ impl ParquetReader {
         check::at_least("rows", rows, 1)?;
         let path = path.as_ref();
         let file = File::open(path).map_err(|error| Error::io(path, error))?;
-        let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(|error| damaged(path, error))?;
+        let builder =
+            ParquetRecordBatchReaderBuilder::try_new(file).map_err(|error| damaged(path, error))?;
         let names = || builder.schema().fields().iter().map(|field| field.name().as_str());
-        let position = |name: &String| names().position(|own| own == name).ok_or_else(|| Table::unknown_column(name, names()));
+        let position = |name: &String| {
+            names().position(|own| own == name).ok_or_else(|| Table::unknown_column(name, names()))
+        };
         let kept: Vec<usize> = match &self.columns {
             Some(columns) => columns.iter().map(position).collect::<Result<_>>()?,
             // pandas stores its row numbers like this once rows have been picked or shuffled.
-            None => (0..).zip(names()).filter(|pair| !pair.1.starts_with("__index_level_")).map(|pair| pair.0).collect(),
+            None => (0..)
+                .zip(names())
+                .filter(|pair| !pair.1.starts_with("__index_level_"))
+                .map(|pair| pair.0)
+                .collect(),
         };
         let rows = rows.min(builder.metadata().file_metadata().num_rows().max(1) as usize);
         self.limits.check_matrix::<f64>("the table", rows, kept.len())?;
         let mask = ProjectionMask::roots(builder.parquet_schema(), kept);
-        let reader = builder.with_projection(mask).with_batch_size(rows).build().map_err(|error| damaged(path, error))?;
+        let reader = builder
+            .with_projection(mask)
+            .with_batch_size(rows)
+            .build()
+            .map_err(|error| damaged(path, error))?;
         let empty = Some(RecordBatch::new_empty(reader.schema()));
         Ok(ParquetBatches { path: path.into(), reader: Some(reader), empty, kinds: Vec::new() })
     }
@@ -91,7 +102,9 @@ impl Iterator for ParquetBatches {
 
     fn next(&mut self) -> Option<Result<Table>> {
         let batch = self.reader.as_mut()?.next().or(self.empty.take().map(Ok))?;
-        let table = batch.map_err(|error| damaged(&self.path, error)).and_then(|batch| arrow::table(&batch, &mut self.kinds));
+        let table = batch
+            .map_err(|error| damaged(&self.path, error))
+            .and_then(|batch| arrow::table(&batch, &mut self.kinds));
         self.reader = self.reader.take().filter(|_| table.is_ok());
         Some(table)
     }

@@ -141,7 +141,10 @@ impl Table {
         }
         first.names().iter().enumerate().try_fold(Self::new(), |all, (col, name)| {
             let joined = Column::concat(tables.iter().map(|table| &*table.columns[col]));
-            all.with(name, joined.ok_or_else(|| Error::Data(format!("column {name:?} changes its type")))?)
+            all.with(
+                name,
+                joined.ok_or_else(|| Error::Data(format!("column {name:?} changes its type")))?,
+            )
         })
     }
 
@@ -157,6 +160,12 @@ impl Table {
 impl PartialEq for Table {
     fn eq(&self, other: &Self) -> bool {
         self.n_rows == other.n_rows && self.columns().eq(other.columns())
+    }
+}
+
+impl std::hash::Hash for Table {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.columns().for_each(|column| column.hash(state));
     }
 }
 

@@ -63,6 +63,7 @@ impl IncrementalPca {
 }
 
 unsupervised!(IncrementalPca => IncrementalPcaModel);
+wellfit_core::streams_once!(IncrementalPca);
 
 impl Complexity for IncrementalPca {}
 

@@ -6,7 +6,7 @@ use wellfit_core::{
     Adjustment, AnyView, Complexity, Context, Features, FitTransform, Result, Sample, View, check,
     unsupervised,
 };
-use wellfit_core_linalg::{Design, Eigen, Svd, column_moments};
+use wellfit_core_linalg::{Design, Eigen, Svd, column_moments, gather_moments};
 
 use crate::PcaModel;
 use crate::leading;
@@ -151,11 +151,13 @@ impl Pca {
 
     pub(crate) fn learn(&self, sample: Sample<'_>) -> Result<PcaModel> {
         let (rows, p) = (sample.counted_rows(), sample.x.n_cols());
-        let wanted = self.wanted(rows.len().min(p))?;
+        let collective = sample.context.collective;
+        let count = collective.count(rows.len())?;
+        let wanted = self.wanted(count.min(p))?;
         let model = |basis| PcaModel::new(sample.schema, basis, self.whiten);
-        if rows.len() >= p {
+        if count >= p {
             let single = matches!(sample.x, AnyView::F32(_))
-                && Design::new(sample.x, sample.weights, true).suits_f32();
+                && Design::new(sample.x, sample.weights, true).shared(collective)?.suits_f32();
             if single && self.keep != Keep::All {
                 let basis = self.basis_of(
                     crate::moments::scatter::<f32>(sample)?,
@@ -181,8 +183,9 @@ impl Pca {
     }
 
     fn basis_of_copy(&self, sample: Sample<'_>, rows: &[usize], wanted: usize) -> Result<Basis> {
-        let (moments, p, total_weight) =
-            (column_moments(sample.x, sample.weights), sample.x.n_cols(), sample.total_weight);
+        let (collective, p, total_weight) =
+            (sample.context.collective, sample.x.n_cols(), sample.total_weight);
+        let moments = gather_moments(column_moments(sample.x, sample.weights), collective)?;
         sample.context.limits.check_matrix::<[f64; 3]>("the centred data", rows.len(), p)?;
         let (means, scales): (Vec<f64>, Vec<f64>) =
             moments.iter().map(|m| (m.mean, self.scale(m.mean, m.scatter, total_weight))).unzip();
@@ -191,11 +194,16 @@ impl Pca {
         let data = DMatrix::from_fn(p, rows.len(), |col, at| {
             roots[at] * (sample.x.get(rows[at], col) - means[col]) / scales[col]
         });
+        let data = if collective.size() == 1 {
+            data
+        } else {
+            crate::moments::gather_rows(data, collective)?
+        };
         let sum_of_squares = data.norm_squared();
         if !sum_of_squares.is_finite() {
             return Err(sample.blame());
         }
-        if rows.len() < p && self.keep != Keep::All {
+        if data.ncols() < p && self.keep != Keep::All {
             let Eigen { values, vectors } = self.trimmed(
                 leading::of_matrix(&cross(&data, &data), wanted, 1e-10, sample.context)?,
                 sum_of_squares,
@@ -242,7 +250,7 @@ fn resolves(values: &[f64], ratio: f64) -> bool {
     values.last().is_none_or(|&least| least > ratio * values[0])
 }
 
-unsupervised!(Pca => PcaModel);
+unsupervised!(Pca => PcaModel, with_shard);
 
 impl<X: Features + ?Sized, Y: ?Sized> FitTransform<X, Y> for Pca {}
 

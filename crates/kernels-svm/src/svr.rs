@@ -179,8 +179,8 @@ impl<X: Features, K: AsKernel> CrossFit<X> for Svr<K> {
             let comparable = std::mem::discriminant(&a.c) == std::mem::discriminant(&b.c);
             comparable && !a.fixed_budget && a.clone().c(b.c) == *b
         });
-        trial.sink.run(groups.len(), &|group| {
-            let mut path = groups[group].clone();
+        trial.each_group(&groups, |group| {
+            let mut path = group.to_vec();
             path.sort_by(|a, b| a.1.c.at(1.0).total_cmp(&b.1.c.at(1.0)));
             let cs: Vec<Amount> = path.iter().map(|candidate| candidate.1.c).collect();
             match path[0].1.fit_path(trial.train, &cs) {

@@ -33,6 +33,7 @@ mod ridge_cv;
 mod robust;
 mod scorer;
 mod smooth;
+mod streams;
 
 pub use bayesian::{BayesianModel, BayesianRegression};
 pub use inference::{Estimate, Inference};

@@ -32,6 +32,16 @@ impl<P> LinearModel<P> {
         Self { scorer, rank, inference: Vec::new(), shape: PhantomData }
     }
 
+    /// The same model, as one that predicts `Q`.
+    pub(crate) fn reshaped<Q>(self) -> LinearModel<Q> {
+        LinearModel {
+            scorer: self.scorer,
+            rank: self.rank,
+            inference: self.inference,
+            shape: PhantomData,
+        }
+    }
+
     /// The columns that it was fitted on.
     pub fn inputs(&self) -> &Schema {
         &self.scorer.inputs

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use rayon::prelude::*;
 use wellfit_core::split::Fold;
 use wellfit_core::{
-    Context, CrossFit, Dataset, Error, Estimator, Request, Response, Result, Rows, Sink,
+    Context, CrossFit, Dataset, Error, Estimator, Ledger, Request, Response, Result, Rows, Sink,
     Supervised, Target, check,
 };
 use wellfit_metrics::Metric;
@@ -28,11 +28,16 @@ struct Relay<'a, T> {
     context: Context<'a>,
     done: &'a AtomicUsize,
     total: usize,
+    wanted: &'a (dyn Fn(usize, usize) -> bool + Sync),
 }
 
 impl<T> Sink<T> for Relay<'_, T> {
     fn request(&self) -> Request {
         self.request
+    }
+
+    fn wants(&self, candidate: usize, fold: usize) -> bool {
+        (self.wanted)(candidate, self.first_fold + fold)
     }
 
     fn accept(
@@ -47,6 +52,9 @@ impl<T> Sink<T> for Relay<'_, T> {
         ) = outcome
         {
             return Err(error);
+        }
+        if !self.wants(candidate, fold) {
+            return Ok(());
         }
         (self.receive)(candidate, self.first_fold + fold, &self.folds[fold], outcome)?;
         self.context.report(
@@ -156,9 +164,23 @@ pub(crate) fn stream<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised>>(
     request: Request,
     receive: &Receiver<'_, Target<E>>,
 ) -> Result<()> {
-    let (splits, context) = (&bench.splits, bench.data.context);
+    stream_some(bench, candidates, request, &|_, _| true, receive)
+}
+
+/// The same, for the candidates and folds that are `wanted`.
+fn stream_some<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised>>(
+    bench: &Bench<'_, X, E::Task>,
+    candidates: &[E],
+    request: Request,
+    wanted: &(dyn Fn(usize, usize) -> bool + Sync),
+    receive: &Receiver<'_, Target<E>>,
+) -> Result<()> {
+    // A search inside a candidate is one process's own.
+    let (splits, context) = (&bench.splits, Context { ledger: None, ..bench.data.context });
     let candidates: Vec<_> = candidates.iter().enumerate().collect();
-    let (done, total) = (&AtomicUsize::new(0), candidates.len() * splits.len());
+    let count =
+        |fold: usize| candidates.iter().filter(|candidate| wanted(candidate.0, fold)).count();
+    let (done, total) = (&AtomicUsize::new(0), (0..splits.len()).map(count).sum());
     context.report("cross-validation", 0, total, None)?;
     // Whole repetitions stay together, so that their folds can share work.
     let batch =
@@ -169,9 +191,9 @@ pub(crate) fn stream<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised>>(
             .collect();
         E::cross_fit(
             &candidates,
-            bench.data,
+            Dataset { context, ..bench.data },
             folds,
-            &Relay { request, folds, first_fold, receive, context, done, total },
+            &Relay { request, folds, first_fold, receive, context, done, total, wanted },
         )
     })
 }
@@ -189,30 +211,53 @@ pub(crate) fn score_all<X: Rows + ?Sized, E: CrossFit<X::Owned, Task: Supervised
         candidates.len(),
         n_folds,
     )?;
-    let cells: Vec<OnceLock<Result<Vec<Vec<f64>>>>> =
-        vec![OnceLock::new(); candidates.len() * n_folds];
-    stream(
+    // Jobs go fold by fold, so that a run of them shares as much work as it can.
+    let (jobs, job) =
+        (candidates.len() * n_folds, |candidate, fold| fold * candidates.len() + candidate);
+    let own = Cells(vec![OnceLock::new(); jobs]);
+    let ledger = bench.data.context.ledger.unwrap_or(&own);
+    let wanted = ledger.open(jobs)?;
+    let ran = stream_some(
         bench,
         candidates,
         bench.request(metrics, training_rows),
+        &|candidate, fold| wanted[job(candidate, fold)],
         &|candidate, index, fold, outcome| {
             let scored = outcome.map_err(|error| in_fold(error, index)).and_then(|responses| {
-                responses
-                    .iter()
-                    .zip([&fold.test, &fold.train])
+                let parts = responses.iter().zip([&fold.test, &fold.train]);
+                parts
                     .map(|(response, rows)| bench.score(metrics, rows, response))
-                    .collect()
+                    .collect::<Result<Vec<_>>>()
             });
-            let _ = cells[candidate * n_folds + index].set(scored);
-            Ok(())
+            ledger.record(job(candidate, index), scored.map(|parts| parts.concat()))
         },
-    )?;
-    let lost = || Err(Error::data("the estimator sent no result for a fold"));
-    let mut cells = cells.into_iter().map(|cell| cell.into_inner().unwrap_or_else(lost));
-    Ok(candidates
-        .iter()
-        .map(|_| collect(metrics, cells.by_ref().take(n_folds).collect()))
-        .collect())
+    );
+    let results = ledger.close(ran)?;
+    let parts =
+        |scores: Vec<f64>| scores.chunks(metrics.len().max(1)).map(<[f64]>::to_vec).collect();
+    let folds = |candidate| {
+        (0..n_folds).map(|fold| results[job(candidate, fold)].clone().map(parts)).collect()
+    };
+    Ok((0..candidates.len()).map(|candidate| collect(metrics, folds(candidate))).collect())
+}
+
+/// The ledger of a search that one process runs alone.
+struct Cells(Vec<OnceLock<Result<Vec<f64>>>>);
+
+impl Ledger for Cells {
+    fn open(&self, jobs: usize) -> Result<Vec<bool>> {
+        Ok(vec![true; jobs])
+    }
+
+    fn record(&self, job: usize, result: Result<Vec<f64>>) -> Result<()> {
+        let _ = self.0[job].set(result);
+        Ok(())
+    }
+
+    fn close(&self, ran: Result<()>) -> Result<Vec<Result<Vec<f64>>>> {
+        let lost = || Err(Error::data("the estimator sent no result for a fold"));
+        ran.map(|()| self.0.iter().map(|cell| cell.get().cloned().unwrap_or_else(lost)).collect())
+    }
 }
 
 /// The fold with only its first `rows` training rows, back in their own order.

@@ -31,6 +31,7 @@ mod objective;
 mod optimizer;
 mod rule;
 mod schedule;
+mod shards;
 
 pub use calibration::SigmoidCalibration;
 pub use descent::{Lbfgs, Minimum, Newton, Stopping};
@@ -43,3 +44,4 @@ pub use objective::{Curvature, Objective, Update};
 pub use optimizer::{Clip, Optimizer, Penalty, Stepper};
 pub use rule::{Parameter, Rule};
 pub use schedule::Schedule;
+pub use shards::{Condense, shared_baseline};

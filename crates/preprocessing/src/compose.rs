@@ -266,7 +266,7 @@ impl PassthroughModel {
     }
 }
 
-numeric_step!(Passthrough => PassthroughModel);
+numeric_step!(Passthrough => PassthroughModel, with_matrix_shard);
 numeric_model!(PassthroughModel);
 
 impl Complexity for Passthrough {}

@@ -108,7 +108,7 @@ impl Imputer {
     }
 }
 
-numeric_step!(Imputer => ImputerModel);
+numeric_step!(Imputer => ImputerModel, with_matrix);
 
 impl Complexity for Imputer {}
 

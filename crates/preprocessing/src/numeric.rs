@@ -54,8 +54,9 @@ pub(crate) fn numbers_by_name(
 }
 
 /// Implements the estimator traits for settings with `fn learn(&self, Sample) -> Result<$model>`.
+/// `$with` is the way of making that sample.
 macro_rules! numeric_step {
-    ($settings:ty => $model:ty $(, sparse if $keeps:expr)?) => {
+    ($settings:ty => $model:ty, $with:ident $(, sparse if $keeps:expr)?) => {
         impl wellfit_core::Estimator for $settings {
             type Task = wellfit_core::Transformation;
             $(
@@ -72,7 +73,7 @@ macro_rules! numeric_step {
                 &self,
                 data: wellfit_core::Dataset<'_, X, Y>,
             ) -> wellfit_core::Result<$model> {
-                wellfit_core::Sample::with_matrix(data, None, |sample| self.learn(sample))
+                wellfit_core::Sample::$with(data, None, |sample| self.learn(sample))
             }
         }
 

@@ -128,7 +128,7 @@ impl PolynomialFeatures {
     }
 }
 
-numeric_step!(PolynomialFeatures => PolynomialModel);
+numeric_step!(PolynomialFeatures => PolynomialModel, with_matrix_shard);
 
 impl Complexity for PolynomialFeatures {
     fn simpler(&self) -> Vec<Adjustment<Self>> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use wellfit_core::{Complexity, Dataset, Error, Features, Kind, PartialFit, Result, check};
-use wellfit_core_linalg::{Moments, column_moments, column_ranges};
+use wellfit_core_linalg::{Moments, column_moments, column_ranges, gather_moments};
 
 use crate::ScalerModel;
 use crate::numeric::{Sample, numeric_step};
@@ -67,7 +67,10 @@ impl StandardScaler {
     wellfit_core::setters! { center: bool, scale: bool, skip_indicators: bool }
 
     fn learn(&self, sample: Sample<'_>) -> Result<ScalerModel> {
-        self.model(sample, column_moments(sample.x, sample.weights))
+        self.model(
+            sample,
+            gather_moments(column_moments(sample.x, sample.weights), sample.context.collective)?,
+        )
     }
 
     fn model(&self, sample: Sample<'_>, moments: Vec<Moments>) -> Result<ScalerModel> {
@@ -88,9 +91,11 @@ impl StandardScaler {
     }
 }
 
-numeric_step!(StandardScaler => ScalerModel, sparse if |s: &Self| !s.center || s.skip_indicators);
+numeric_step!(StandardScaler => ScalerModel, with_matrix_shard, sparse if |s: &Self| !s.center || s.skip_indicators);
 
 impl Complexity for StandardScaler {}
+
+wellfit_core::streams_once!(StandardScaler);
 
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for StandardScaler {
     fn partial_fit(&self, model: &mut ScalerModel, batch: Dataset<'_, X, Y>) -> Result<()> {
@@ -144,7 +149,12 @@ impl MinMaxScaler {
     wellfit_core::setters! { low: f64, high: f64 }
 
     fn learn(&self, sample: Sample<'_>) -> Result<ScalerModel> {
-        self.model(sample, column_ranges(sample.x, sample.weights))
+        let own =
+            column_ranges(sample.x, sample.weights).into_iter().flat_map(|(low, high)| [low, high]);
+        let all = sample.context.collective.gather(own.collect())?;
+        let range =
+            |col: usize| all.iter().map(|part| (part[2 * col], part[2 * col + 1])).reduce(spanning);
+        self.model(sample, (0..sample.x.n_cols()).filter_map(range).collect())
     }
 
     fn model(&self, sample: Sample<'_>, ranges: Vec<(f64, f64)>) -> Result<ScalerModel> {
@@ -157,9 +167,15 @@ impl MinMaxScaler {
     }
 }
 
-numeric_step!(MinMaxScaler => ScalerModel);
+numeric_step!(MinMaxScaler => ScalerModel, with_matrix_shard);
 
 impl Complexity for MinMaxScaler {}
+
+wellfit_core::streams_once!(MinMaxScaler);
+
+fn spanning(a: (f64, f64), b: (f64, f64)) -> (f64, f64) {
+    (a.0.min(b.0), a.1.max(b.1))
+}
 
 impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for MinMaxScaler {
     fn partial_fit(&self, model: &mut ScalerModel, batch: Dataset<'_, X, Y>) -> Result<()> {
@@ -168,7 +184,7 @@ impl<X: Features + ?Sized, Y: ?Sized> PartialFit<X, Y> for MinMaxScaler {
             let merged = old
                 .iter()
                 .zip(column_ranges(sample.x, sample.weights))
-                .map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+                .map(|(&a, b)| spanning(a, b));
             self.model(Sample { schema: model.inputs(), ..sample }, merged.collect())
         })?;
         Ok(())
@@ -230,6 +246,6 @@ impl RobustScaler {
     }
 }
 
-numeric_step!(RobustScaler => ScalerModel);
+numeric_step!(RobustScaler => ScalerModel, with_matrix);
 
 impl Complexity for RobustScaler {}

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use wellfit_core::{
-    Classification, Dataset, Encodes, Error, Fit, Labels, Limits, Observer, Predict, PredictProba,
-    RealTargets, Regression, Response, Result, check, random,
+    Classification, Dataset, Encodes, Error, Fit, Labels, Ledger, Limits, Observer, Predict,
+    PredictProba, RealTargets, Regression, Response, Result, check, random,
 };
 use wellfit_data::{Column, Table, Value};
 use wellfit_metrics::Metric;
@@ -55,10 +55,44 @@ pub struct Study<'a> {
     diagnose: bool,
     seed: u64,
     observer: Option<&'a dyn Observer>,
+    ledger: Option<&'a dyn Ledger>,
     limits: Limits,
 }
 
+/// It covers the table, and the settings that the searches depend on.
+impl std::hash::Hash for Study<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        let Self {
+            table,
+            target,
+            models,
+            task,
+            metric,
+            test_share,
+            folds,
+            groups,
+            seed,
+            limits,
+            ..
+        } = self;
+        (
+            table,
+            format!(
+                "{:?}",
+                (target, models, task, metric, test_share, folds, groups, seed, limits)
+            ),
+        )
+            .hash(state);
+    }
+}
+
 impl<'a> Study<'a> {
+    /// Sets what shares the searches out among processes, and remembers their results.
+    #[must_use]
+    pub fn ledger(self, ledger: &'a dyn Ledger) -> Self {
+        Self { ledger: Some(ledger), ..self }
+    }
+
     /// A study that predicts the column `target` from all others.
     pub fn new(table: &'a Table, target: &str) -> Self {
         Self {
@@ -73,6 +107,7 @@ impl<'a> Study<'a> {
             diagnose: true,
             seed: random::DEFAULT_SEED,
             observer: None,
+            ledger: None,
             limits: Limits::default(),
         }
     }
@@ -175,7 +210,10 @@ impl<'a> Study<'a> {
         };
         let metrics = self.metrics(task);
         let contest = Contest {
-            train,
+            train: Dataset {
+                context: wellfit_core::Context { ledger: self.ledger, ..train.context },
+                ..train
+            },
             cv: Cv::k_fold(folds).seed(self.seed),
             metrics: &metrics,
             seed: self.seed,
@@ -311,7 +349,9 @@ impl<'a> Study<'a> {
                     continue;
                 }
                 Ok(Outcome::Skipped(reason)) => reason,
-                Err(error @ (Error::Cancelled | Error::Setting { .. })) => return Err(error),
+                Err(error @ (Error::Cancelled | Error::Setting { .. } | Error::Io { .. })) => {
+                    return Err(error);
+                }
                 Err(error) => failure.insert(error).to_string(),
             };
             skipped.insert(kind.to_string(), reason);

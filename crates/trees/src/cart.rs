@@ -268,6 +268,7 @@ impl<G: Goal> DecisionTree<G> {
         ranks: &Ranks,
         path: Option<&mut PruningPath>,
     ) -> Result<(Ensemble, Single)> {
+        sample.context.require_local()?;
         let weights =
             sample.weigh(self.goal.class_weight())?.unwrap_or_else(|| vec![1.0; sample.x.n_rows()]);
         let grower = self.grower(sample, ranks, true)?;

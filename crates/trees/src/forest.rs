@@ -123,7 +123,15 @@ fn grow_forest<G: Goal>(
         true,
         "false without a bootstrap",
     )?;
-    let grower = tree.grower(sample, ranks, false)?;
+    let collective = sample.context.collective;
+    check::setting(
+        !out_of_bag || collective.size() == 1,
+        "out_of_bag",
+        true,
+        "false on several ranks",
+    )?;
+    let (grower, own) =
+        (tree.grower(sample, ranks, false)?, crate::shards::own_trees(sample, *trees)?);
     let bootstrap = row_share.map(|share| Bootstrap::new(sample.weights, n, share)).transpose()?;
     let weights = sample.weigh(tree.goal.class_weight())?.unwrap_or_else(|| vec![1.0; n]);
     // Drawing stands in for a row's own weight, which leaves that of its class.
@@ -131,8 +139,8 @@ fn grow_forest<G: Goal>(
         if *weight > 0.0 { weight / sample.weights.map_or(1.0, |own| own[row]) } else { 0.0 }
     };
     let factors: Vec<f64> = weights.iter().enumerate().map(factor).collect();
-    let grown = fit_members("random forest", *trees, sample.context, |index| {
-        let mut random = random::generator(tree.seed, index as u64);
+    let grown = fit_members("random forest", own.len(), sample.context, |index| {
+        let mut random = random::generator(tree.seed, (own.start + index) as u64);
         let weights = match &bootstrap {
             Some(bootstrap) => bootstrap
                 .counts(&mut random)
@@ -153,7 +161,10 @@ fn grow_forest<G: Goal>(
     let out_of_bag_score = bootstrap
         .filter(|_| *out_of_bag)
         .and_then(|bootstrap| score_unseen(sample, &grown, &bootstrap, tree.seed));
-    Ok((Ensemble::mean(sample, grown), Bagged { out_of_bag_score }))
+    Ok((
+        Ensemble::mean(sample, crate::shards::gather(grown, collective)?),
+        Bagged { out_of_bag_score },
+    ))
 }
 
 fn score_unseen(

@@ -104,6 +104,7 @@ impl<'a> Sample<'a> {
     ) -> Result<T> {
         let input = data.x.features()?;
         let (x, schema) = (input.dense()?.erase(), input.schema());
+        data.context.check_alike(x.into(), &schema, data.weights.is_some())?;
         let categorical = check_columns(x, &schema, listed)?;
         if truth.n_outputs() > MAX_SPAN {
             return Err(Error::Data(format!("trees take at most {MAX_SPAN} classes")));
@@ -123,7 +124,7 @@ impl<'a> Sample<'a> {
         listed: &[usize],
         body: impl FnOnce(&Sample<'_>) -> Result<T>,
     ) -> Result<T> {
-        data.check_supervised()?;
+        data.check_supervised_shard()?;
         Self::with(data, Truth::Numbers(&data.y.values()?), listed, body)
     }
 
@@ -141,7 +142,9 @@ impl<'a> Sample<'a> {
     /// The rows' weights times those of their classes.
     pub(crate) fn weigh(&self, class_weight: &ClassWeight) -> Result<Option<Vec<f64>>> {
         match self.truth {
-            Truth::Classes(codes, count) => class_weight.apply(codes, count, self.weights),
+            Truth::Classes(codes, count) => {
+                class_weight.apply_in(codes, count, self.weights, self.context.collective)
+            }
             Truth::Numbers(_) => Ok(self.weights.map(<[f64]>::to_vec)),
         }
     }
@@ -151,11 +154,8 @@ impl<'a> Sample<'a> {
 pub(crate) fn encode<X: wellfit_core::Rows + ?Sized, Y: Labels + ?Sized>(
     data: Dataset<'_, X, Y>,
 ) -> Result<(Classes<Y::Label>, Vec<u32>)> {
-    data.check_supervised()?;
-    let (mut classes, mut codes) = data.y.encode()?;
-    classes.retain_weighted(&mut codes, data.weights);
-    classes.require_two()?;
-    Ok((classes, codes))
+    data.check_supervised_shard()?;
+    data.classes()
 }
 
 /// The rows whose weight is above 0.
@@ -173,7 +173,11 @@ pub(crate) fn weighted_rows(weights: Option<&[f64]>, n_rows: usize) -> Vec<u32> 
 }
 
 /// Checks every value, and returns whether each column is categorical.
-fn check_columns(x: AnyView<'_>, schema: &Schema, listed: &[usize]) -> Result<Vec<bool>> {
+pub(crate) fn check_columns(
+    x: AnyView<'_>,
+    schema: &Schema,
+    listed: &[usize],
+) -> Result<Vec<bool>> {
     let (n, p) = (x.n_rows(), x.n_cols());
     if n >= 1 << 31 || p > MAX_COLUMNS {
         return Err(Error::data("trees take fewer than 2³¹ rows, and at most 2³⁰ columns"));
@@ -211,9 +215,7 @@ pub(crate) fn fit_groups<E: Sync, X: Sync, T: Sync>(
     fit: impl Fn(&[Candidate<'_, E>]) -> Result<Result<()>> + Sync,
 ) -> Result<()> {
     let groups = group_candidates(candidates, share);
-    trial.sink.run(groups.len(), &|at| {
-        fit(&groups[at]).unwrap_or_else(|error| trial.fail(&groups[at], &error))
-    })
+    trial.each_group(&groups, |group| fit(group).unwrap_or_else(|error| trial.fail(group, &error)))
 }
 
 /// Sends the model that `fit` makes of each candidate to the trial's sink.
@@ -222,9 +224,8 @@ pub(crate) fn submit_each<E: Estimator + Sync, X: Sync, M: Respond<X, E::Task>>(
     trial: &Trial<'_, X, Target<E>>,
     fit: impl Fn(&E) -> Result<M> + Sync,
 ) -> Result<()> {
-    trial
-        .sink
-        .run(group.len(), &|at| trial.submit::<E::Task, _>(group[at].0, fit(group[at].1).as_ref()))
+    let alone = Vec::from_iter(group.iter().map(|&candidate| vec![candidate]));
+    trial.each_group(&alone, |one| trial.submit::<E::Task, _>(one[0].0, fit(one[0].1).as_ref()))
 }
 
 /// The `share` of `count`, rounded down but at least 1.

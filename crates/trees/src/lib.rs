@@ -36,6 +36,7 @@ mod input;
 mod model;
 mod predict;
 mod shap;
+mod shards;
 mod tree;
 mod unchecked;
 

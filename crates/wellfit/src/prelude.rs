@@ -4,9 +4,9 @@
 pub use wellfit_cluster::{Agglomerative, Dbscan, GaussianMixture, KMeans, MiniBatchKMeans};
 pub use wellfit_core::nalgebra::{self, DMatrix, DVector, dmatrix, dvector};
 pub use wellfit_core::{
-    ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitStream, FitTransform, FitUnsupervised,
-    Frame, PartialFit, Predict, PredictProba, PredictRow, Result, Scratch, TransformRow,
-    Transformer, View,
+    ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitStream, FitTransform,
+    FitUnsupervised, Frame, PartialFit, Predict, PredictProba, PredictRow, Result, Scratch,
+    TransformRow, Transformer, View,
 };
 #[cfg(feature = "datasets")]
 pub use wellfit_data::datasets;

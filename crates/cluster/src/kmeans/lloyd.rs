@@ -127,7 +127,7 @@ impl<'a, T: Scalar> Lloyd<'a, T> {
     }
 
     pub(super) fn run(mut self, max_iter: usize, tol: f64) -> Result<KMeansModel> {
-        let p = self.x.n_cols();
+        let (p, collective) = (self.x.n_cols(), self.sample.context.collective);
         let mut group_of = vec![0; self.centres.len() / p];
         self.groups.iter().enumerate().for_each(|(at, group)| {
             group.iter().for_each(|&centre| group_of[centre as usize] = at)
@@ -135,22 +135,23 @@ impl<'a, T: Scalar> Lloyd<'a, T> {
         let (mut drifts, mut iterations) = (vec![T::of(0.0); group_of.len()], 0);
         let stop = loop {
             self.sample.context.report("k-means", iterations, max_iter, None)?;
-            let moved = self.assign(&group_of, &drifts)?;
+            let moved = collective.count(self.assign(&group_of, &drifts)?)?;
             let movement: f64 = drifts.iter().map(|drift| drift.as_f64().powi(2)).sum();
             if iterations > 0 && (moved == 0 || movement <= tol * self.variance / p as f64) {
                 break StopReason::Converged;
             } else if iterations == max_iter {
                 break StopReason::BudgetSpent;
             }
-            let moved_to = self.next_centres();
+            let moved_to = self.next_centres()?;
             let pairs = self.centres.chunks_exact(p).zip(moved_to.chunks_exact(p));
             drifts = pairs.map(|(old, new)| T::of(squared_apart(old, new).sqrt())).collect();
             (self.centres, iterations) = (moved_to, iterations + 1);
         };
         let squares = self.squares();
-        let inertia = sum_by(squares.len(), |row| self.sample.weight(row) * squares[row]);
+        let inertia = collective
+            .total(sum_by(squares.len(), |row| self.sample.weight(row) * squares[row]))?;
         let weights = self
-            .sums()
+            .sums()?
             .chunks_exact(p + 2)
             .map(|sums| if sums[p + 1] > 0.0 { sums[p] } else { 0.0 })
             .collect();
@@ -181,12 +182,12 @@ impl<'a, T: Scalar> Lloyd<'a, T> {
         moved.sum::<Option<usize>>().ok_or_else(|| sample.blame())
     }
 
-    fn sums(&self) -> Vec<f64> {
+    fn sums(&self) -> Result<Vec<f64>> {
         let mut all = self.pieces[0].sums.clone();
         for piece in &self.pieces[1..] {
             all.iter_mut().zip(&piece.sums).for_each(|(all, sum)| *all += sum);
         }
-        all
+        self.sample.context.collective.sum(&mut all).map(|()| all)
     }
 
     /// Each row's squared distance from its centre.
@@ -206,12 +207,12 @@ impl<'a, T: Scalar> Lloyd<'a, T> {
         self.pieces.par_iter().flat_map_iter(of_piece).collect()
     }
 
-    fn next_centres(&self) -> Vec<T> {
+    fn next_centres(&self) -> Result<Vec<T>> {
         let (p, mut centres, mut squares) = (self.x.n_cols(), self.centres.clone(), None);
         // Moving onto a row that only rounding parts from its centre would never end.
         let size: f64 = self.mean.iter().map(|mean| mean * mean).sum::<f64>() + self.variance;
         let noise = 16.0 * T::PRECISION * T::PRECISION * size + 1e-20 * self.variance;
-        for (centre, sums) in centres.chunks_exact_mut(p).zip(self.sums().chunks_exact(p + 2)) {
+        for (centre, sums) in centres.chunks_exact_mut(p).zip(self.sums()?.chunks_exact(p + 2)) {
             if sums[p + 1] > 0.0 && sums[p] > 0.0 {
                 centre
                     .iter_mut()
@@ -222,15 +223,25 @@ impl<'a, T: Scalar> Lloyd<'a, T> {
             let squares = squares.get_or_insert_with(|| self.squares());
             let usable = (0..squares.len())
                 .filter(|&row| self.sample.weight(row) > 0.0 && squares[row] > noise);
-            if let Some(row) = usable.min_by(|&a, &b| squares[b].total_cmp(&squares[a])) {
-                centre
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(col, value)| *value = self.x.get(row, col));
-                squares[row] = 0.0;
+            let row = usable.min_by(|&a, &b| squares[b].total_cmp(&squares[a]));
+            // Each process offers its furthest row: the square, and then the values.
+            let offer = row.into_iter().flat_map(|row| {
+                [squares[row]]
+                    .into_iter()
+                    .chain((0..p).map(move |col| self.x.get(row, col).as_f64()))
+            });
+            let collective = self.sample.context.collective;
+            let offers = collective
+                .gather(offer.collect())?
+                .into_iter()
+                .enumerate()
+                .filter(|offer| !offer.1.is_empty());
+            if let Some((rank, offer)) = offers.min_by(|a, b| b.1[0].total_cmp(&a.1[0])) {
+                centre.iter_mut().zip(&offer[1..]).for_each(|(value, &new)| *value = T::of(new));
+                row.filter(|_| rank == collective.rank()).inspect(|&row| squares[row] = 0.0);
             }
         }
-        centres
+        Ok(centres)
     }
 }
 

@@ -149,6 +149,7 @@ fn step(model: &mut KMeansModel, batch: Sample<'_>) -> Result<()> {
 }
 
 unsupervised!(MiniBatchKMeans => KMeansModel);
+wellfit_core::streams_once!(MiniBatchKMeans);
 
 impl Complexity for MiniBatchKMeans {}
 

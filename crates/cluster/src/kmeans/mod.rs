@@ -13,7 +13,7 @@ use wellfit_core::{
     Complexity, Features, FitTransform, Result, Sample, View, check, random, unsupervised,
     with_view,
 };
-use wellfit_core_linalg::column_moments;
+use wellfit_core_linalg::{column_moments, gather_moments};
 
 pub use mini_batch::MiniBatchKMeans;
 pub use model::KMeansModel;
@@ -119,7 +119,8 @@ impl KMeans {
         x: View<'_, T>,
         sample: Sample<'_>,
     ) -> Result<KMeansModel> {
-        let moments = column_moments(sample.x, sample.weights);
+        let moments =
+            gather_moments(column_moments(sample.x, sample.weights), sample.context.collective)?;
         let variance = moments.iter().map(|m| m.scatter).sum::<f64>() / sample.total_weight;
         if !variance.is_finite() {
             return Err(sample.blame());
@@ -142,7 +143,7 @@ impl KMeans {
     }
 }
 
-unsupervised!(KMeans => KMeansModel);
+unsupervised!(KMeans => KMeansModel, with_shard);
 
 impl Complexity for KMeans {}
 

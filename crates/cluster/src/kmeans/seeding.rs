@@ -2,30 +2,36 @@
 
 use wellfit_core::rand::RngExt;
 use wellfit_core::random::Generator;
-use wellfit_core::{Result, Sample, View};
+use wellfit_core::{Collective, Result, Sample, View};
 use wellfit_core_linalg::parallel::Chunks;
 
 use super::kernels::{Scalar, gather, squared_apart};
 use super::scan::{all_panels, scan};
 
-/// `count` rows drawn in proportion to `mass`, or `None` if there is no mass at all.
-pub(super) fn draw(
-    n: usize,
+/// The values of `count` rows drawn in proportion to `mass`; none if there is no mass at all. Every
+/// process draws the same marks, and gives the rows at those that fall in its stretch.
+fn draw<T: Scalar>(
+    x: View<'_, T>,
     count: usize,
     mass: impl Fn(usize) -> f64,
     generator: &mut Generator,
-) -> Option<Vec<usize>> {
-    let total: f64 = (0..n).map(&mass).sum();
-    let mut marks: Vec<f64> = (0..count).map(|_| total * generator.random::<f64>()).collect();
+    collective: &dyn Collective,
+) -> Result<Vec<T>> {
+    let (before, total) = collective.running((0..x.n_rows()).map(&mass).sum())?;
+    let mut marks: Vec<f64> =
+        (0..count).map(|_| total * generator.random::<f64>() - before).collect();
+    marks.retain(|&mark| mark >= 0.0);
     marks.sort_by(f64::total_cmp);
-    let (mut passed, mut drawn) = (0.0, Vec::with_capacity(count));
-    for row in 0..n {
+    let (mut passed, mut drawn, mut values) = (0.0, Vec::with_capacity(count), Vec::new());
+    for row in 0..x.n_rows() {
         passed += mass(row);
         while marks.get(drawn.len()).is_some_and(|&mark| mark < passed) {
             drawn.push(row);
         }
     }
-    (!drawn.is_empty()).then_some(drawn)
+    gather(x, &drawn, &mut values);
+    let own = values.iter().take(drawn.len() * x.n_cols()).map(|value| value.as_f64());
+    Ok(collective.gather(own.collect())?.into_iter().flatten().map(T::of).collect())
 }
 
 /// `k` rows as centres. Each is the best of a few, drawn by their squared distance from the rest.
@@ -35,21 +41,22 @@ pub(super) fn seed<T: Scalar>(
     k: usize,
     mut generator: Generator,
 ) -> Result<Vec<T>> {
-    let (n, p) = (x.n_rows(), x.n_cols());
+    let (n, p, collective) = (x.n_rows(), x.n_cols(), sample.context.collective);
     let (chunks, mut centres) = (Chunks::new(n, p + 20), Vec::<T>::new());
     // Each row's nearest centre so far, and its squared distance.
     let mut nearest = vec![(0, f64::INFINITY); n];
     for chosen in 0..k {
         sample.context.report("k-means seeding", chosen, k, None)?;
         let far = |row: usize| sample.weight(row) * nearest[row].1;
-        let drawn = (chosen > 0)
-            .then(|| draw(n, 2 + (k as f64).ln() as usize, far, &mut generator))
-            .flatten();
-        let drawn = drawn
-            .or_else(|| draw(n, 1, |row| sample.weight(row), &mut generator))
-            .ok_or_else(|| sample.blame())?;
-        let mut candidates = Vec::new();
-        gather(x, &drawn, &mut candidates);
+        let mut candidates = match chosen {
+            0 => Vec::new(),
+            _ => draw(x, 2 + (k as f64).ln() as usize, far, &mut generator, collective)?,
+        };
+        if candidates.is_empty() {
+            candidates = draw(x, 1, |row| sample.weight(row), &mut generator, collective)?;
+        }
+        let drawn =
+            Some(candidates.len() / p).filter(|&drawn| drawn > 0).ok_or_else(|| sample.blame())?;
         // A row cannot gain from a candidate that is over twice as far from its centre as it is.
         let reach = |candidates: &[T]| -> Vec<f64> {
             let closest = |centre: &[T]| {
@@ -61,10 +68,10 @@ pub(super) fn seed<T: Scalar>(
             centres.chunks_exact(p).map(|centre| closest(centre) / 4.0).chain([0.0]).collect()
         };
         let mut best = 0;
-        if drawn.len() > 1 {
+        if drawn > 1 {
             let (panels, reach) = (all_panels(&candidates, p), reach(&candidates));
-            let gains = chunks.sum(|rows| {
-                let mut gains = vec![0.0; drawn.len()];
+            let mut gains = chunks.sum(|rows| {
+                let mut gains = vec![0.0; drawn];
                 scan(
                     x,
                     rows,
@@ -79,7 +86,8 @@ pub(super) fn seed<T: Scalar>(
                 );
                 gains
             });
-            best = (0..drawn.len()).min_by(|&a, &b| gains[b].total_cmp(&gains[a])).unwrap_or(0);
+            collective.sum(&mut gains)?;
+            best = (0..drawn).min_by(|&a, &b| gains[b].total_cmp(&gains[a])).unwrap_or(0);
         }
         let winner = &candidates[best * p..][..p];
         let (panels, reach) = (all_panels(winner, p), reach(winner));

@@ -4,8 +4,7 @@ use wellfit_core::nalgebra::{DMatrix, DVector};
 use wellfit_core::{Result, View};
 
 use super::tall::Tall;
-use crate::dense::{WeightedRows, pivoted_qr, times, triangle};
-use crate::parallel::Chunks;
+use crate::dense::{pivoted_qr, times};
 use crate::{Cholesky, Eigen, Svd};
 
 /// The largest bound on the condition number at which refining a Cholesky solution converges
@@ -246,27 +245,16 @@ impl Tall<'_> {
     }
 
     fn reduce(&self) -> Result<DMatrix<f64>> {
-        let parts = [&self.x, &self.y];
-        let rows = WeightedRows::new(&parts, self.problem.weights);
-        let (n, size) = (rows.len(), rows.width());
-        let block_rows = (4 * size).max(1024);
-        let own = Chunks::at_most(n, size * size, n / (2 * block_rows)).reduce(
-            |chunk| {
-                let mut r = DMatrix::zeros(0, size);
-                rows.each_block(chunk, block_rows, |block| r = triangle(View::of(&r), block));
-                r
-            },
-            |a, b| triangle(View::of(&a), View::of(&b)),
-        );
+        let own = super::triangle_of(&[&self.x, &self.y], self.problem.weights);
+        let size = own.ncols();
         let collective = self.problem.context.collective;
         let mut r = DMatrix::zeros(size * collective.size(), size);
         r.rows_mut(size * collective.rank(), own.nrows()).copy_from(&own);
         collective.sum(r.as_mut_slice())?;
-        if self.problem.intercept {
-            // Centring is projecting out the column of ones.
-            let ones = r.column(size - 1).normalize();
-            r.column_iter_mut().for_each(|mut column| column.axpy(-column.dot(&ones), &ones, 1.0));
-        }
-        Ok(r.remove_column(size - 1))
+        Ok(if self.problem.intercept {
+            super::condensed::centred(r)
+        } else {
+            r.remove_column(size - 1)
+        })
     }
 }

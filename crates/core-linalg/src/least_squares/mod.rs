@@ -9,6 +9,7 @@
 //! With more columns than rows, the same happens among the rows instead. Sparse data for which
 //! either matrix would be out of proportion is solved by conjugate gradients.
 
+mod condensed;
 mod factor;
 mod folds;
 mod iterative;
@@ -20,6 +21,7 @@ use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{AnyMatrix, AnyView, Context, Error, Layout, Result, Schema, View, check};
 
 use crate::design::affords;
+pub use condensed::{Condensed, triangle_of};
 use iterative::Iterative;
 use tall::Tall;
 use wide::Wide;

@@ -35,17 +35,8 @@ pub(super) struct Tall<'a> {
 pub(super) fn designs<'a>(problem: &Problem<'a>) -> Result<[Design<'a>; 2]> {
     let size = problem.x.n_cols() + problem.n_targets() + 1;
     problem.context.limits.check_matrix::<f64>("the Gram matrix", size, size)?;
-    let collective = problem.context.collective;
     let design = |values| {
-        let own = Design::new(values, problem.weights, problem.intercept);
-        if collective.size() == 1 {
-            return Ok(own);
-        }
-        let mut shift = own.shift;
-        if collective.rank() > 0 {
-            shift.fill(0.0);
-        }
-        collective.sum(&mut shift).map(|()| Design::with_shift(values, shift))
+        Design::new(values, problem.weights, problem.intercept).shared(problem.context.collective)
     };
     Ok([design(problem.x)?, design(problem.targets())?])
 }

@@ -39,7 +39,12 @@ impl CsvBatches {
     /// The usual size of a batch's text.
     pub const BYTES: usize = 4 << 20;
 
-    pub(super) fn new(reader: CsvReader, path: &Path, source: Box<dyn Read + Send>, bytes: usize) -> Result<Self> {
+    pub(super) fn new(
+        reader: CsvReader,
+        path: &Path,
+        source: Box<dyn Read + Send>,
+        bytes: usize,
+    ) -> Result<Self> {
         check::at_least("bytes", bytes, 1024)?;
         reader.limits.check("a batch", bytes as f64)?;
         Ok(Self {
@@ -113,7 +118,9 @@ impl CsvBatches {
         let text = &self.text.as_bytes()[..end];
         let layout = match self.header.take() {
             None => Some(layout::find(&reader, text, dialect)?),
-            Some(header) => layout::resume(&reader, text, dialect, self.header.insert(header).clone())?,
+            Some(header) => {
+                layout::resume(&reader, text, dialect, self.header.insert(header).clone())?
+            }
         };
         let table = layout.map(|layout| {
             let table = typing::table(&reader, &layout, &mut self.settled, self.done);

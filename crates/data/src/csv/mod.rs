@@ -159,7 +159,8 @@ impl CsvReader {
     }
 
     fn encoding_of(&self, bytes: &[u8]) -> Result<&'static Encoding> {
-        let label = self.encoding.as_deref().unwrap_or_else(|| csv_nose::detect_encoding(bytes).name);
+        let label =
+            self.encoding.as_deref().unwrap_or_else(|| csv_nose::detect_encoding(bytes).name);
         Encoding::for_label(label.as_bytes())
             .ok_or_else(|| Error::setting("encoding", label, "a label such as \"windows-1252\""))
     }
@@ -196,10 +197,12 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 /// Refuses what was decoded to `text[from..]`, if it was not text in that encoding.
 fn check_text(text: &str, from: usize, encoding: &'static Encoding, malformed: bool) -> Result<()> {
     let binary = text[from..].bytes().take(4096).position(|byte| byte == 0);
-    let Some(at) = binary.or_else(|| malformed.then(|| text[from..].find('\u{fffd}')).flatten()) else {
+    let Some(at) = binary.or_else(|| malformed.then(|| text[from..].find('\u{fffd}')).flatten())
+    else {
         return Ok(());
     };
-    let problem = format!("this is not {} text; save the file as CSV, or set `encoding`", encoding.name());
+    let problem =
+        format!("this is not {} text; save the file as CSV, or set `encoding`", encoding.name());
     Err(records::error_at(text.as_bytes(), from + at, None, problem))
 }
 

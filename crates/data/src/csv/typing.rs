@@ -59,15 +59,25 @@ struct Habit {
 }
 
 /// Types the rows of `layout`, which are the file's `last` or not.
-pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>, settled: &mut Settled, last: bool) -> Result<Table> {
+pub(super) fn table(
+    reader: &CsvReader,
+    layout: &Layout<'_>,
+    settled: &mut Settled,
+    last: bool,
+) -> Result<Table> {
     let Settled { evidence, columns: habits } = settled;
     if habits.is_empty() {
-        habits.extend(given_types(reader, layout)?.into_iter().map(|kind| Habit { kind, ..Habit::default() }));
+        habits.extend(
+            given_types(reader, layout)?.into_iter().map(|kind| Habit { kind, ..Habit::default() }),
+        );
     }
     let bound = [0, 1].map(|way| reader.clone().decimal(MARKS[way]).date_order(ORDERS[way]));
-    let (readers, types): (Vec<&CsvReader>, Vec<_>) =
-        habits.iter().map(|habit| (habit.way.map_or(reader, |way| &bound[way]), habit.kind)).unzip();
-    let modes: Vec<Mode> = (0..types.len()).map(|col| mode(readers[col], layout, col, types[col])).collect();
+    let (readers, types): (Vec<&CsvReader>, Vec<_>) = habits
+        .iter()
+        .map(|habit| (habit.way.map_or(reader, |way| &bound[way]), habit.kind))
+        .unzip();
+    let modes: Vec<Mode> =
+        (0..types.len()).map(|col| mode(readers[col], layout, col, types[col])).collect();
     let (mut columns, first_modes) = (scan(reader, layout, &modes)?, modes.clone());
     for (column, mode) in columns.iter().zip(&modes) {
         if let Scanned::Numbers(_, seen) = column
@@ -101,7 +111,8 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>, settled: &mut Settl
         Scanned::Text(text) => read_levels(readers[col], text, types[col]),
         _ => Ok(None),
     };
-    let readings: Vec<_> = (0..columns.len()).into_par_iter().with_min_len(grain).map(read).collect();
+    let readings: Vec<_> =
+        (0..columns.len()).into_par_iter().with_min_len(grain).map(read).collect();
     for Readings { kind, valid, .. } in readings.iter().flatten().flatten() {
         let proven =
             if *kind == ColumnType::Date { &mut evidence.orders } else { &mut evidence.marks };
@@ -119,7 +130,9 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>, settled: &mut Settl
             }
             Scanned::Text(text) => {
                 let typed = readings.and_then(|readings| match readings {
-                    Some(readings) => readings.column(&text, reader, layout, evidence, &mut habit.way).map(Some),
+                    Some(readings) => {
+                        readings.column(&text, reader, layout, evidence, &mut habit.way).map(Some)
+                    }
                     None => booleans(reader, &text, types[col]),
                 });
                 let located = |Fault { level, problem }| {
@@ -144,7 +157,9 @@ pub(super) fn table(reader: &CsvReader, layout: &Layout<'_>, settled: &mut Settl
             *words = habit.words.get_or_insert(words.clone()).clone();
         }
         let filled = || (0..column.len()).find(|&row| column.get(row) != Value::Missing);
-        if *habit.kept.get_or_insert_with(|| layout.named[col] || !layout.named.contains(&true) || filled().is_some()) {
+        if *habit.kept.get_or_insert_with(|| {
+            layout.named[col] || !layout.named.contains(&true) || filled().is_some()
+        }) {
             table = table.with(&layout.names[col], column)?;
         } else if let Some(row) = filled() {
             let problem = "this column has no name, and was empty so far; give it a name".into();
@@ -372,7 +387,12 @@ fn booleans(
 }
 
 /// The column as text, with its missing values marked.
-fn words(reader: &CsvReader, mut text: TextColumn, na_is_missing: bool, na_is_code: &mut Option<bool>) -> Column {
+fn words(
+    reader: &CsvReader,
+    mut text: TextColumn,
+    na_is_missing: bool,
+    na_is_code: &mut Option<bool>,
+) -> Column {
     // Among codes of two capitals, NA is Namibia or North America.
     let is_code =
         |cell: &&String| cell.len() == 2 && cell.bytes().all(|byte| byte.is_ascii_uppercase());

@@ -144,8 +144,8 @@ impl<X: Features, K: AsKernel> CrossFit<X> for Svc<K> {
         // A run that is cut short must not depend on where it started.
         let groups = group_candidates(candidates, |a, b| !a.fixed_budget && a.clone().c(b.c) == *b);
         let calibrate = trial.sink.request().probabilities.is_some();
-        trial.sink.run(groups.len(), &|group| {
-            let mut path = groups[group].clone();
+        trial.each_group(&groups, |group| {
+            let mut path = group.to_vec();
             path.sort_by(|a, b| a.1.c.total_cmp(&b.1.c));
             let cs: Vec<f64> = path.iter().map(|candidate| candidate.1.c).collect();
             let sent = path[0].1.fit_path(trial.train, &cs, calibrate, |models| {

@@ -15,7 +15,7 @@ pub(crate) use model::{leaders, probabilities};
 use crate::dual::{Dual, DualLoss, signs};
 use crate::family::estimator;
 use crate::proximal;
-use crate::smooth::{Family, Likelihood, with_classes};
+use crate::smooth::{Family, Likelihood, with_classes_of_shard};
 
 /// Logistic regression for two or more classes. It is the first classifier to try, and its
 /// probabilities are usually well calibrated. An L1 penalty leaves columns out.
@@ -82,7 +82,7 @@ impl LogisticRegression {
         data: Dataset<'_, X, Y>,
         body: impl FnOnce(Classes<Y::Label>, &mut Likelihood<'_>) -> Result<T>,
     ) -> Result<T> {
-        with_classes(data, &self.class_weight, |classes, sample, codes| {
+        with_classes_of_shard(data, &self.class_weight, |classes, sample, codes| {
             let family = Family::Classes(codes, classes.len());
             body(classes, &mut Likelihood::new(sample, family, self.intercept)?)
         })
@@ -97,6 +97,14 @@ impl LogisticRegression {
         let Self { c, l1_ratio, intercept, tol, max_iter, .. } = *self;
         check::setting(c > 0.0 && c.recip().is_finite(), "c", c, "above 0")?;
         check::setting((0.0..=1.0).contains(&l1_ratio), "l1_ratio", l1_ratio, "from 0 to 1")?;
+        let alone = likelihood.sample.context.collective.size() == 1;
+        check::setting(alone || l1_ratio == 0.0, "l1_ratio", l1_ratio, "0 on several ranks")?;
+        check::setting(
+            alone || !likelihood.sample.x.is_sparse(),
+            "the data",
+            "sparse",
+            "dense on several ranks",
+        )?;
         let stopping = Stopping { tol, abs_tol: 0.0, max_iter };
         let found = match likelihood.family {
             _ if l1_ratio > 0.0 && c.is_finite() => {
@@ -163,8 +171,8 @@ impl<X: Features> CrossFit<X> for LogisticRegression {
     fn fit_trial(candidates: &[Candidate<'_, Self>], trial: &Trial<'_, X, u32>) -> Result<()> {
         // A run that is cut short must not depend on where it started.
         let groups = group_candidates(candidates, |a, b| !a.fixed_budget && a.clone().c(b.c) == *b);
-        trial.sink.run(groups.len(), &|group| {
-            let mut path = groups[group].clone();
+        trial.each_group(&groups, |group| {
+            let mut path = group.to_vec();
             path.sort_by(|a, b| a.1.c.total_cmp(&b.1.c));
             let sent = path[0].1.with_likelihood(trial.train, |classes, likelihood| {
                 let mut start = None;

@@ -40,7 +40,6 @@ fn with_batch<X: Features + ?Sized, Y: Labels + ?Sized, T>(
         own.retain_weighted(&mut codes, data.weights);
         let (schema, before) = known.unwrap_or((sample.schema, &[]));
         let (classes, renumbered) = Classes::encode(own.iter().chain(before));
-        classes.require_two()?;
         data.context.limits.check_matrix::<[f64; 4]>(
             "the statistics",
             classes.len(),
@@ -66,7 +65,24 @@ macro_rules! batch_learner {
             type Model = $model<Y::Label>;
 
             fn fit_dataset(&self, data: Dataset<'_, X, Y>) -> Result<Self::Model> {
-                self.learn(data, None)
+                let model = self.learn(data, None)?;
+                wellfit_core::Classes::encode(model.classes()).0.require_two().map(|()| model)
+            }
+        }
+
+        /// One pass. The first batches need not have two classes.
+        impl<X: Features + ?Sized, Y: Labels + ?Sized> wellfit_core::FitStream<X, Y> for $settings {
+            fn fit_batches(
+                &self,
+                stream: &dyn wellfit_core::Stream<X, Y>,
+                context: wellfit_core::Context<'_>,
+            ) -> Result<Self::Model> {
+                let mut model = None;
+                wellfit_core::stream::pass(stream, context, |batch| {
+                    self.learn(batch, model.as_ref()).map(|next| model = Some(next))
+                })?;
+                let model = model.expect("a pass has rows");
+                wellfit_core::Classes::encode(model.classes()).0.require_two().map(|()| model)
             }
         }
 

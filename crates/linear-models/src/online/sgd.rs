@@ -2,10 +2,11 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use wellfit_core::stream::{Coded, by_batches};
 use wellfit_core::{
-    Adjustment, Classification, Complexity, CrossFit, Dataset, Encodes, Error, Features, Fit,
-    Label, Labels, PartialFit, Regression, Result, Saved, Schema, StopReason, Values, View, check,
-    random,
+    Adjustment, Classification, Complexity, Context, CrossFit, Dataset, Encodes, Error, Features,
+    Fit, FitStream, Label, Labels, PartialFit, Regression, Result, Saved, Schema, StopReason,
+    Stream, Values, View, check, random,
 };
 use wellfit_core_linalg::column_moments;
 use wellfit_optim::{
@@ -243,6 +244,20 @@ impl<X: Features + ?Sized, Y: Labels + ?Sized> PartialFit<X, Y> for SgdClassifie
             (learner.scorer(model.inputs()), learner.epochs as usize);
         fitted.learner = learner;
         Ok(())
+    }
+}
+
+/// One pass finds the classes, and each epoch is another. The file's rows should be in random order.
+impl<X: Features + ?Sized, Y: Labels + ?Sized> FitStream<X, Y> for SgdClassifier {
+    fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
+        by_batches(&self.clone().epochs(1), &Coded::new(stream, context)?, context, self.epochs)
+    }
+}
+
+/// Each epoch is a pass. The file's rows should be in random order.
+impl<X: Features + ?Sized, Y: Values + ?Sized> FitStream<X, Y> for SgdRegressor {
+    fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
+        by_batches(&self.clone().epochs(1), stream, context, self.epochs)
     }
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::{AnyMatrix, Limits, Result};
-use wellfit_core_linalg::{Cholesky, Gram, Real, column_moments, parallel};
+use wellfit_core_linalg::{Cholesky, Gram, Real, column_moments, gather_moments, parallel};
 use wellfit_optim::Update;
 
 use super::Family;
@@ -39,8 +39,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(x: AnyMatrix<'_>, outputs: usize, limits: Limits) -> Self {
-        let (n, p, k) = (x.n_rows() as f64, x.n_cols() as f64 + 1.0, outputs as f64);
+    pub(super) fn new(x: AnyMatrix<'_>, rows: usize, outputs: usize, limits: Limits) -> Self {
+        let (n, p, k) = (rows as f64, x.n_cols() as f64 + 1.0, outputs as f64);
         // Rough nanoseconds; the constant lets tiny problems take exact steps.
         let (mut row, mut gram, mut room) = (p * (0.4 + 0.03 * k), n * p * (0.007 * p + 0.8), 1e9);
         if x.is_sparse() {
@@ -214,18 +214,20 @@ impl Likelihood<'_> {
         let shared = |row: usize| (0..k).map(|class| own(class, row)).sum::<f64>() / k as f64;
         let mean = || given.map_or_else(|| weighted(&shared), <[f64]>::to_vec);
         match plan {
-            Plan::Diagonal => Some((Hessian::Diagonal(self.diagonal(&mean())), Update::Rough)),
+            Plan::Diagonal => Some((Hessian::Diagonal(self.diagonal(&mean())?), Update::Rough)),
             Plan::Shared => {
-                Some((Hessian::Blocks(vec![self.factor(&self.gram(&mean()))?]), Update::Close))
+                Some((Hessian::Blocks(vec![self.factor(&self.gram(&mean())?)?]), Update::Close))
             }
             Plan::Whole if k == 1 => {
-                Some((Hessian::Whole(self.factor(&self.gram(&mean()))?), Update::Exact))
+                Some((Hessian::Whole(self.factor(&self.gram(&mean())?)?), Update::Exact))
             }
             Plan::Blocks { threshold } => {
-                let blocks = parallel::map(k, n * width, |class| {
+                // Processes must exchange their blocks in one order.
+                let work = if self.sample.context.collective.size() == 1 { n * width } else { 0 };
+                let blocks = parallel::map(k, work, |class| {
                     let mut weights = weighted(&|row| own(class, row));
                     thin(&mut weights, threshold);
-                    self.factor(&self.gram(&weights))
+                    self.factor(&self.gram(&weights)?)
                 });
                 Some((Hessian::Blocks(blocks.into_iter().collect::<Option<_>>()?), Update::Close))
             }
@@ -234,7 +236,7 @@ impl Likelihood<'_> {
                 // block between them.
                 let mut whole = DMatrix::zeros(k * width, k * width);
                 for (a, b) in (0..k).flat_map(|a| (0..a).map(move |b| (a, b))) {
-                    let mut gram = self.gram(&weighted(&|row| p(a, row) * p(b, row)));
+                    let mut gram = self.gram(&weighted(&|row| p(a, row) * p(b, row)))?;
                     gram.fill_upper_triangle_with_lower_triangle();
                     for (row, col, sign) in [(a, a, 1.0), (b, b, 1.0), (a, b, -1.0)] {
                         let mut block = whole.view_mut((row * width, col * width), (width, width));
@@ -255,24 +257,30 @@ impl Likelihood<'_> {
         }
     }
 
-    fn diagonal(&self, weights: &[f64]) -> Vec<f64> {
-        let moments = column_moments(self.sample.x, Some(weights));
+    fn diagonal(&self, weights: &[f64]) -> Option<Vec<f64>> {
+        let moments = gather_moments(
+            column_moments(self.sample.x, Some(weights)),
+            self.sample.context.collective,
+        )
+        .ok()?;
         let columns = moments.iter().zip(self.design.shift());
         let squares = columns
             .map(|(m, shift)| m.scatter + m.weight * (m.mean - shift).powi(2) + self.penalty);
-        squares
-            .chain([moments[0].weight])
-            .map(|square| if square > 0.0 { square } else { 1.0 })
-            .collect()
+        Some(
+            squares
+                .chain([moments[0].weight])
+                .map(|square| if square > 0.0 { square } else { 1.0 })
+                .collect(),
+        )
     }
 
-    fn gram(&self, weights: &[f64]) -> DMatrix<f64> {
+    fn gram(&self, weights: &[f64]) -> Option<DMatrix<f64>> {
         let gram = if self.single { Gram::new::<f32> } else { Gram::new::<f64> };
         let mut lower = gram(&[&self.design], Some(weights)).lower;
         if !self.intercept {
             lower.row_mut(self.width() - 1).fill(0.0);
         }
-        lower
+        self.sample.context.collective.sum(lower.as_mut_slice()).ok().map(|()| lower)
     }
 
     /// Factors a matrix plus the penalty. In `f32`, it gives up if that is too imprecise.

@@ -7,10 +7,13 @@ mod objective;
 use std::ops::Range;
 
 use wellfit_core::{
-    AnyMatrix, ClassWeight, Classes, Context, Dataset, Features, Labels, Result, Schema, Targets,
+    AnyMatrix, ClassWeight, Classes, Collective, Context, Dataset, Features, Labels, MatrixSample,
+    Result, Schema, Targets, check,
 };
 use wellfit_core_linalg::{MatrixProblem, Real};
-use wellfit_optim::{HuberLoss, LogisticLoss, Loss, MarginLoss, PoissonLoss, SoftmaxLoss};
+use wellfit_optim::{
+    HuberLoss, LogisticLoss, Loss, MarginLoss, PoissonLoss, SoftmaxLoss, shared_baseline,
+};
 
 pub(crate) use hessian::factor_with_jitter;
 pub(crate) use objective::Likelihood;
@@ -48,8 +51,8 @@ impl Family<'_> {
         }
     }
 
-    fn baseline(self, weights: Option<&[f64]>) -> Vec<f64> {
-        with_loss!(self, loss, y => loss.baseline(y, weights))
+    fn baseline(self, weights: Option<&[f64]>, collective: &dyn Collective) -> Result<Vec<f64>> {
+        with_loss!(self, loss, y => shared_baseline(&loss, y, weights, collective))
     }
 
     /// [`Loss::evaluate`] on some rows.
@@ -106,10 +109,23 @@ pub(crate) fn with_sample<X: Features + ?Sized, Y: Targets + ?Sized, T>(
     fitted: Option<&Schema>,
     body: impl FnOnce(Sample<'_>) -> Result<T>,
 ) -> Result<T> {
-    data.check_supervised()?;
-    let input = fitted.map_or_else(|| data.x.features(), |fitted| data.x.features_like(fitted))?;
-    let Dataset { weights, context, .. } = data;
-    body(Sample { x: input.matrix()?, schema: &input.schema(), weights, context })
+    data.context.require_local()?;
+    with_shard(data, fitted, body)
+}
+
+fn with_shard<X: Features + ?Sized, Y: Targets + ?Sized, T>(
+    data: Dataset<'_, X, Y>,
+    fitted: Option<&Schema>,
+    body: impl FnOnce(Sample<'_>) -> Result<T>,
+) -> Result<T> {
+    check::same_len("targets", data.x.n_rows(), data.y.n_targets())?;
+    MatrixSample::with_matrix_shard(
+        data,
+        fitted,
+        |MatrixSample { x, schema, weights, context, .. }| {
+            body(Sample { x, schema, weights, context })
+        },
+    )
 }
 
 /// Checks a classifier's data, and runs `body` on its classes, its rows and their codes.
@@ -118,11 +134,20 @@ pub(crate) fn with_classes<X: Features + ?Sized, Y: Labels + ?Sized, T>(
     class_weight: &ClassWeight,
     body: impl FnOnce(Classes<Y::Label>, Sample<'_>, &[u32]) -> Result<T>,
 ) -> Result<T> {
-    with_sample(data, None, |sample| {
-        let (mut classes, mut codes) = data.y.encode()?;
-        classes.retain_weighted(&mut codes, data.weights);
-        classes.require_two()?;
-        let weights = class_weight.apply(&codes, classes.len(), data.weights)?;
+    data.context.require_local()?;
+    with_classes_of_shard(data, class_weight, body)
+}
+
+/// The same, for a fit that sums its statistics through the collective.
+pub(crate) fn with_classes_of_shard<X: Features + ?Sized, Y: Labels + ?Sized, T>(
+    data: Dataset<'_, X, Y>,
+    class_weight: &ClassWeight,
+    body: impl FnOnce(Classes<Y::Label>, Sample<'_>, &[u32]) -> Result<T>,
+) -> Result<T> {
+    with_shard(data, None, |sample| {
+        let (classes, codes) = data.classes()?;
+        let weights =
+            class_weight.apply_in(&codes, classes.len(), data.weights, data.context.collective)?;
         let (limits, p) = (data.context.limits, sample.x.n_cols());
         limits.check_matrix::<f64>("the coefficients", classes.len(), p)?;
         body(classes, Sample { weights: weights.as_deref(), ..sample }, &codes)

@@ -20,6 +20,8 @@ pub(crate) struct Likelihood<'a> {
     /// The sample's weights over their mean, which keeps them within the range of `f32`.
     pub(crate) weights: Option<Vec<f64>>,
     mean_weight: f64,
+    /// The scores of the best constant model.
+    baseline: Vec<f64>,
     pub(crate) penalty: f64,
     /// Whether `f32` is precise enough for the Hessian, and for passes over `f32` data.
     pub(super) single: bool,
@@ -38,7 +40,12 @@ fn memory(sample: Sample<'_>) -> usize {
 
 impl<'a> Likelihood<'a> {
     pub(crate) fn new(sample: Sample<'a>, family: Family<'a>, intercept: bool) -> Result<Self> {
-        Self::on(Design::new(sample.x, sample.weights, intercept), sample, family, intercept)
+        Self::on(
+            Design::new(sample.x, sample.weights, intercept).shared(sample.context.collective)?,
+            sample,
+            family,
+            intercept,
+        )
     }
 
     pub(crate) fn on(
@@ -55,12 +62,15 @@ impl<'a> Likelihood<'a> {
             outputs * (2 * memory(sample) + 4),
             p,
         )?;
-        let mean_weight = sample.total_weight() / n as f64;
-        let weights =
+        let collective = sample.context.collective;
+        let rows = collective.count(n)?;
+        let mean_weight = collective.total(sample.total_weight())? / rows as f64;
+        let weights: Option<Vec<f64>> =
             sample.weights.map(|all| all.iter().map(|weight| weight / mean_weight).collect());
         // Targets in any unit could overflow `f32`.
         let single = design.suits_f32() && !matches!(family, Family::Poisson(_));
-        let schedule = Schedule::new(sample.x, outputs, limits);
+        let schedule = Schedule::new(sample.x, rows, outputs, limits);
+        let baseline = family.baseline(weights.as_deref(), collective)?;
         Ok(Self {
             sample,
             family,
@@ -69,6 +79,7 @@ impl<'a> Likelihood<'a> {
             outputs,
             weights,
             mean_weight,
+            baseline,
             penalty: 0.0,
             single,
             schedule,
@@ -116,9 +127,8 @@ impl<'a> Likelihood<'a> {
         (self.penalty, self.hessian) = ((c * self.mean_weight).recip(), None);
         self.schedule.restart();
         start.unwrap_or_else(|| {
-            let baseline = self.family.baseline(self.weights.as_deref());
             let mut start = vec![0.0; self.outputs * self.width()];
-            for (run, level) in start.chunks_exact_mut(self.width()).zip(baseline) {
+            for (run, &level) in start.chunks_exact_mut(self.width()).zip(&self.baseline) {
                 run[run.len() - 1] = if self.intercept { level } else { 0.0 };
             }
             start
@@ -170,8 +180,10 @@ impl<'a> Likelihood<'a> {
 
 impl Objective for Likelihood<'_> {
     fn evaluate(&mut self, x: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let (mut value, slopes) =
+        let (value, mut slopes) =
             if self.passes_in_f32() { self.data_term::<f32>(x) } else { self.data_term::<f64>(x) };
+        let collective = self.sample.context.collective;
+        let mut value = collective.sum(&mut slopes).and_then(|()| collective.total(value))?;
         if self.hessian.is_none() && !slopes.iter().all(|slope| slope.is_finite()) {
             if std::mem::take(&mut self.single) {
                 return self.evaluate(x, gradient);

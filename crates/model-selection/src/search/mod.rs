@@ -268,8 +268,9 @@ where
 {
     type Model = SearchModel<<E as Fit<X, Y>>::Model>;
 
-    fn fit_dataset(&self, data: Dataset<'_, X, Y>) -> Result<Self::Model> {
+    fn fit_dataset(&self, mut data: Dataset<'_, X, Y>) -> Result<Self::Model> {
         let (best, report) = self.select(data)?;
+        data.context.ledger = None;
         Ok(SearchModel { model: <E as Fit<X, Y>>::fit_dataset(&best, data)?, report })
     }
 }

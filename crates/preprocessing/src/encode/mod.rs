@@ -3,6 +3,7 @@
 mod categories;
 mod dates;
 mod model;
+mod sampled;
 mod simple;
 mod table;
 mod target;

@@ -6,7 +6,7 @@ use wellfit_core::{
     Candidate, ClassWeight, Classification, CrossFit, Dataset, DecisionFunction, Encodes, Error,
     Estimator, Features, Fit, Labels, PartialFit, Regression, Result, Trial, Values, View, check,
 };
-use wellfit_optim::{LogisticLoss, Loss, SoftmaxLoss};
+use wellfit_optim::{Condense, LogisticLoss, Loss, SoftmaxLoss};
 
 use super::objective::{Objective, Scored, picked};
 use super::train::Problem;
@@ -14,15 +14,15 @@ use super::{
     Boosted, GradientBoosting, GradientBoostingClassifier, GradientBoostingClassifierModel,
     GradientBoostingRegressorModel,
 };
-use crate::histogram::Binned;
+use crate::histogram::{Binned, Cuts};
 use crate::input::{Sample, Truth, fit_groups, submit_each, weighted_rows, with_codes};
 use crate::{Ensemble, TreeClassifier, TreeRegressor};
 
 /// A problem with the targets and weights of its training rows, and of its validation rows.
-struct Prepared<'a, T> {
-    problem: Problem<'a>,
-    train: (&'a [T], Option<&'a [f64]>),
-    held: Option<(&'a [T], Option<&'a [f64]>)>,
+pub(super) struct Prepared<'a, T> {
+    pub(super) problem: Problem<'a>,
+    pub(super) train: (&'a [T], Option<&'a [f64]>),
+    pub(super) held: Option<(&'a [T], Option<&'a [f64]>)>,
 }
 
 type Start<'a> = Option<(&'a Ensemble, &'a Boosted)>;
@@ -34,6 +34,15 @@ impl<G> GradientBoosting<G> {
         key(self) == key(other) && self.categorical == other.categorical
     }
 
+    pub(super) fn check_bins(&self) -> Result<()> {
+        check::setting(
+            (2..=255).contains(&self.max_bins),
+            "max_bins",
+            self.max_bins,
+            "from 2 to 255",
+        )
+    }
+
     /// Checks the data, sets the validation rows aside, bins the rest, and runs `body` on it all.
     fn prepare<X: Features + ?Sized, T: Class + Copy, R>(
         &self,
@@ -42,13 +51,8 @@ impl<G> GradientBoosting<G> {
         class_weight: &ClassWeight,
         body: impl FnOnce(&Prepared<'_, T>) -> Result<R>,
     ) -> Result<R> {
-        data.check_supervised()?;
-        check::setting(
-            (2..=255).contains(&self.max_bins),
-            "max_bins",
-            self.max_bins,
-            "from 2 to 255",
-        )?;
+        data.check_supervised_shard()?;
+        self.check_bins()?;
         self.validation_share
             .map(|share| check::fraction("validation_share", share))
             .transpose()?;
@@ -84,7 +88,10 @@ impl<G> GradientBoosting<G> {
             };
             let (weights, held) = (weights.as_deref(), held.as_ref());
             let rows = &weighted_rows(weights, n);
-            let binned = &Binned::new(sample, rows, weights, self.max_bins, self.seed)?;
+            let binned = &Binned::new(
+                sample.x,
+                Cuts::of_sample(sample, rows, weights, self.max_bins, self.seed)?,
+            );
             let problem = Problem { sample, binned, rows, held: held.map(|held| held.0) };
             body(&Prepared {
                 problem,
@@ -94,7 +101,7 @@ impl<G> GradientBoosting<G> {
         })
     }
 
-    fn boost<L: Loss>(
+    pub(super) fn boost<L: Loss<Target: Condense>>(
         &self,
         loss: &L,
         prepared: &Prepared<'_, L::Target>,
@@ -192,7 +199,7 @@ impl GradientBoostingClassifier {
         self.prepare(data, Truth::Classes(data.y, count), &self.goal.class_weight, body)
     }
 
-    fn boost_classes(
+    pub(super) fn boost_classes(
         &self,
         prepared: &Prepared<'_, u32>,
         start: Start<'_>,

@@ -2,6 +2,7 @@
 
 mod estimators;
 mod objective;
+mod streamed;
 mod train;
 
 use serde::{Deserialize, Serialize};

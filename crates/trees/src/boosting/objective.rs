@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use wellfit_core::{Error, Result};
+use wellfit_core::{Collective, Error, Result};
 use wellfit_core_linalg::parallel::{Chunks, blocks};
 use wellfit_core_linalg::vectorized;
-use wellfit_optim::{Link, Loss};
+use wellfit_optim::{Condense, Link, Loss, shared_baseline};
 
 use crate::histogram::{Gradients, Pair};
 use crate::input::unit_near;
@@ -17,7 +17,7 @@ pub(super) trait Objective: Sync {
 
     fn max_step(&self) -> f64;
 
-    fn baseline(&self) -> Vec<f64>;
+    fn baseline(&self, collective: &dyn Collective) -> Result<Vec<f64>>;
 
     /// [`Loss::evaluate`] on a run of the rows.
     fn evaluate(
@@ -37,7 +37,7 @@ pub(super) struct Scored<'a, L: Loss> {
     pub(super) weights: Option<&'a [f64]>,
 }
 
-impl<L: Loss> Objective for Scored<'_, L> {
+impl<L: Loss<Target: Condense>> Objective for Scored<'_, L> {
     fn weights(&self) -> Option<&[f64]> {
         self.weights
     }
@@ -50,8 +50,8 @@ impl<L: Loss> Objective for Scored<'_, L> {
         self.loss.max_step()
     }
 
-    fn baseline(&self) -> Vec<f64> {
-        self.loss.baseline(self.targets, self.weights)
+    fn baseline(&self, collective: &dyn Collective) -> Result<Vec<f64>> {
+        shared_baseline(self.loss, self.targets, self.weights, collective)
     }
 
     fn evaluate(
@@ -101,8 +101,10 @@ pub(super) fn total_loss(objective: &dyn Objective, scores: &[f64], n: usize) ->
 }
 
 /// Every row's derivatives, with a run for each output.
-pub(super) struct Derivatives {
+pub(super) struct Derivatives<'a> {
     n: usize,
+    /// The processes, and the rows of them all.
+    everywhere: (&'a dyn Collective, usize),
     first_order: bool,
     pairs: Vec<Pair>,
     /// For each output: what a pair's two numbers are multiples of, to keep them within `f32`.
@@ -111,10 +113,16 @@ pub(super) struct Derivatives {
     totals: Vec<[f64; 2]>,
 }
 
-impl Derivatives {
-    pub(super) fn new(n: usize, outputs: usize, first_order: bool) -> Self {
+impl<'a> Derivatives<'a> {
+    pub(super) fn new(
+        n: usize,
+        outputs: usize,
+        first_order: bool,
+        everywhere: (&'a dyn Collective, usize),
+    ) -> Self {
         Self {
             n,
+            everywhere,
             first_order,
             pairs: vec![[0.0; 2]; n * outputs],
             units: vec![[1.0; 2]; outputs],
@@ -127,12 +135,13 @@ impl Derivatives {
             &self.pairs[output * self.n..][..self.n],
             self.units[output],
             self.totals[output],
+            self.everywhere.1,
         )
     }
 
     /// Takes the derivatives at `scores`, and returns the weighted sum of the losses.
     pub(super) fn update(&mut self, objective: &dyn Objective, scores: &[f64]) -> Result<f64> {
-        let loss = self.pass(objective, scores);
+        let loss = self.pass(objective, scores)?;
         if !(loss.is_finite() && self.totals.as_flattened().iter().all(|total| *total < 1e100)) {
             return Err(Error::data(
                 "the loss overflows; rescale the targets or weights, or lower `learning_rate`",
@@ -146,10 +155,10 @@ impl Derivatives {
                 (*unit, rescaled) = (unit_near(total), true);
             }
         }
-        Ok(if rescaled { self.pass(objective, scores) } else { loss })
+        if rescaled { self.pass(objective, scores) } else { Ok(loss) }
     }
 
-    fn pass(&mut self, objective: &dyn Objective, scores: &[f64]) -> f64 {
+    fn pass(&mut self, objective: &dyn Objective, scores: &[f64]) -> Result<f64> {
         let (n, units, first_order) = (self.n, &self.units, self.first_order);
         let parts = std::sync::Mutex::new(Vec::new());
         Chunks::new(n, 16 * units.len()).fill_columns(&mut self.pairs, |chunk, runs| {
@@ -186,7 +195,8 @@ impl Derivatives {
         self.totals = (0..units.len())
             .map(|output| [0, 1].map(|at| parts.iter().map(|part| part.2[output][at]).sum()))
             .collect();
-        parts.iter().map(|part| part.1).sum()
+        self.everywhere.0.sum(self.totals.as_flattened_mut())?;
+        self.everywhere.0.total(parts.iter().map(|part| part.1).sum())
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use wellfit_core::rand::RngExt;
 use wellfit_core::rand::seq::SliceRandom;
-use wellfit_core::{AnyView, Error, Result, StopReason, check, random};
+use wellfit_core::{AnyView, Context, Error, Result, StopReason, check, random};
 use wellfit_core_linalg::parallel::{self, Chunks};
 
 use super::objective::{Derivatives, Objective, total_loss};
@@ -111,9 +111,10 @@ impl GradientBoosting<()> {
         start: Option<(&Ensemble, &Boosted)>,
     ) -> Result<(Ensemble, Boosted)> {
         let Problem { sample, binned, rows, held } = *problem;
-        let (n, p, limits) = (sample.x.n_rows(), sample.x.n_cols(), sample.context.limits);
-        let base =
-            start.map_or_else(|| objective.baseline(), |(ensemble, _)| ensemble.base.clone());
+        let (n, p, Context { limits, collective, .. }) =
+            (binned.n_rows, sample.x.n_cols(), sample.context);
+        let base = start
+            .map_or_else(|| objective.baseline(collective), |start| Ok(start.0.base.clone()))?;
         let outputs = base.len();
         check::same_len(
             "scores from the loss",
@@ -131,7 +132,11 @@ impl GradientBoosting<()> {
             Some((ensemble, _)) => ensemble,
             None => &Ensemble::sum(sample, base.clone(), Vec::new()),
         };
-        let (mut trees, mut scores) = (initial.trees().to_vec(), initial.scores(sample.x)?);
+        let mut trees = initial.trees().to_vec();
+        let mut scores = match start {
+            Some(_) => initial.scores(sample.x)?,
+            None => (0..n * outputs).map(|at| base[at / n]).collect(),
+        };
         let mut held = held
             .zip(judge)
             .map(|(x, judge)| initial.scores(x).map(|scores| (x, judge, scores)))
@@ -141,17 +146,25 @@ impl GradientBoosting<()> {
             Boosted::continuing(start.map(|start| start.1), first, held.is_some(), objective)?;
 
         let searches_leaves = objective.best_shift(&rows[..1], &scores).is_some();
+        let alone = collective.size() == 1;
+        check::setting(
+            alone || !searches_leaves,
+            "loss",
+            "one that searches each leaf",
+            "a smooth one on several ranks",
+        )?;
+        let first_order = self.order == Order::First || searches_leaves;
         let mut derivatives =
-            Derivatives::new(n, outputs, self.order == Order::First || searches_leaves);
+            Derivatives::new(n, outputs, first_order, (collective, collective.count(n)?));
         // Several outputs keep the threads busy with a tree each.
         let threads = rayon::current_num_threads();
-        let (side_by_side, growers) = (outputs >= 2 * threads, Mutex::new(Vec::new()));
+        let (side_by_side, growers) = (alone && outputs >= 2 * threads, Mutex::new(Vec::new()));
         let total = |objective: &dyn Objective, n: usize| {
-            objective.weights().map_or(n as f64, |weights| weights.iter().sum())
+            collective.total(objective.weights().map_or(n as f64, |weights| weights.iter().sum()))
         };
         let totals = (
-            total(objective, n),
-            held.as_ref().map_or(1.0, |(x, judge, _)| total(*judge, x.n_rows())),
+            total(objective, n)?,
+            held.as_ref().map_or(Ok(1.0), |(x, judge, _)| total(*judge, x.n_rows()))?,
         );
         let (mut watch, mut drawn) = (
             Watch { best: (first, f64::INFINITY), progress: (first, f64::INFINITY) },
@@ -161,7 +174,7 @@ impl GradientBoosting<()> {
             let mut loss = derivatives.update(objective, &scores)? / totals.0;
             record.train_losses.push(loss);
             if let Some((x, judge, scores)) = &held {
-                loss = total_loss(*judge, scores, x.n_rows()) / totals.1;
+                loss = collective.total(total_loss(*judge, scores, x.n_rows()))? / totals.1;
                 record.validation_losses.push(loss);
             }
             sample.context.report("gradient boosting", round - first, self.rounds, Some(loss))?;
@@ -174,7 +187,7 @@ impl GradientBoosting<()> {
 
             let seed = random::derive_seed(self.seed, round as u64);
             let rows = if self.row_share < 1.0 {
-                draw_rows(rows, self.row_share, seed, &mut drawn)
+                draw_rows(rows, self.row_share, seed ^ collective.rank() as u64, &mut drawn)
             } else {
                 [rows, &[]]
             };
@@ -189,9 +202,9 @@ impl GradientBoosting<()> {
                 }
                 let unused = growers.lock().ok().and_then(|mut growers| growers.pop());
                 let mut grower = unused.unwrap_or_else(|| {
-                    Grower::new(binned, &plan, if side_by_side { 1 } else { threads })
+                    Grower::new(binned, &plan, if side_by_side { 1 } else { threads }, collective)
                 });
-                let mut grown = grower.grow(&derivatives.of(output), rows, &columns);
+                let mut grown = grower.grow(&derivatives.of(output), rows, &columns)?;
                 if searches_leaves {
                     search_leaves(&mut grown, &plan.rules, |leaf| {
                         objective.best_shift(&grower.rows_of(leaf), scores)
@@ -209,14 +222,15 @@ impl GradientBoosting<()> {
                     .into_iter()
                     .zip([grower])
                     .for_each(|(mut growers, grower)| growers.push(grower));
-                tree
+                Ok(tree)
             };
-            if side_by_side {
-                trees
-                    .par_extend(scores.par_chunks_mut(n).enumerate().with_max_len(1).map(fit_tree));
-            } else {
-                trees.extend(scores.chunks_mut(n).enumerate().map(fit_tree));
-            }
+            let grown: Result<Vec<Tree>> = match side_by_side {
+                true => {
+                    scores.par_chunks_mut(n).enumerate().with_max_len(1).map(fit_tree).collect()
+                }
+                false => scores.chunks_mut(n).enumerate().map(fit_tree).collect(),
+            };
+            trees.extend(grown?);
             if let Some((x, _, scores)) = &mut held {
                 Chunks::new(x.n_rows(), 64 * outputs).fill_columns(scores, |rows, scores| {
                     predict::add_rows(&trees[round * outputs..], x.rows(rows), true, scores);

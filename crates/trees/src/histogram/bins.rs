@@ -1,18 +1,13 @@
-//! The training rows as bytes, both by columns and by rows.
+//! The training rows as bytes, by rows and perhaps also by columns.
 
 use std::ops::Range;
 
-use wellfit_core::rand::RngExt;
-use wellfit_core::{Float, Result, random, with_view};
+use wellfit_core::AnyView;
 use wellfit_core_linalg::parallel::{self, Chunks, blocks};
 
 use super::Cuts;
 use super::bundles::Bundle;
 use super::sums::Bin;
-use crate::input::{Sample, key_value, sort_key};
-
-/// The most rows by which the thresholds of a column are chosen.
-const SAMPLE: usize = 200_000;
 
 /// The most bytes that are gathered from a row at a time.
 pub(super) const PANEL: usize = 32;
@@ -34,34 +29,13 @@ pub(crate) struct Binned {
     pub(super) byte_starts: Vec<usize>,
     /// The bytes of each pass, by panel.
     pub(super) panels: Vec<Vec<Range<usize>>>,
-    pub(super) n_rows: usize,
+    pub(crate) n_rows: usize,
     pub(super) stride: usize,
     // Invariant: a row's byte plus the matching one of `byte_starts` is below the last of those.
     padded: Vec<u8>,
     offset: usize,
+    /// The codes again by columns, which divide rows faster; empty where memory counts for more.
     columns: Vec<u8>,
-}
-
-/// The distinct values of `rows` that are present, sorted, with their weights.
-fn distinct(
-    sample: &Sample<'_>,
-    col: usize,
-    rows: &[u32],
-    weights: Option<&[f64]>,
-) -> Vec<(f64, f64)> {
-    let mut keys: Vec<u64> = with_view!(sample.x, x => rows.iter().map(|&row| sort_key(x.get(row as usize, col).as_f64())).collect());
-    let mut distinct: Vec<(f64, f64)> = if let Some(weights) = weights {
-        let mut pairs: Vec<_> =
-            keys.into_iter().zip(rows.iter().map(|&row| weights[row as usize])).collect();
-        pairs.sort_unstable_by_key(|pair| pair.0);
-        let runs = pairs.chunk_by(|a, b| a.0 == b.0);
-        runs.map(|run| (key_value(run[0].0), run.iter().map(|pair| pair.1).sum())).collect()
-    } else {
-        keys.sort_unstable();
-        keys.chunk_by(|a, b| a == b).map(|run| (key_value(run[0]), run.len() as f64)).collect()
-    };
-    distinct.pop_if(|last| last.0.is_nan());
-    distinct
 }
 
 /// The fewest runs of at most `most` columns, of about equal length.
@@ -70,51 +44,77 @@ fn evenly(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> 
     (0..count).map(move |at| start + at * len / count..start + (at + 1) * len / count)
 }
 
-impl Binned {
-    /// Bins every row of the sample, by cuts that suit `rows`.
-    pub(crate) fn new(
-        sample: &Sample<'_>,
-        rows: &[u32],
-        weights: Option<&[f64]>,
-        most: usize,
-        seed: u64,
-    ) -> Result<Self> {
-        let (n, p) = (sample.x.n_rows(), sample.x.n_cols());
-        sample.context.limits.check_matrix::<u8>("the binned rows", n, p)?;
-        let (mut generator, share) =
-            (random::generator(seed, u64::MAX), SAMPLE as f64 / rows.len() as f64);
-        let some: Vec<u32> =
-            rows.iter().copied().filter(|_| generator.random::<f64>() < share).collect();
-        let cuts = parallel::map(p, 32 * some.len(), |col| match sample.categorical[col] {
-            true => Cuts::of_categories(distinct(sample, col, rows, weights), most),
-            false => Cuts::of_numbers(&distinct(sample, col, &some, weights), most),
-        });
-        let mut starts = vec![0];
-        cuts.iter().for_each(|cuts| starts.push(starts[starts.len() - 1] + cuts.n_bins() + 1));
-
-        let (chunks, mut columns) = (Chunks::new(n, 8 * p), vec![0; n * p]);
-        chunks.fill_columns(&mut columns, |rows, columns| {
-            for block in blocks(0..rows.len(), 256) {
-                let x = sample.x.rows(rows.start + block.start..rows.start + block.end);
-                for (col, (cuts, codes)) in cuts.iter().zip(&mut *columns).enumerate() {
-                    cuts.encode(x, col, cuts.n_bins() as u8, &mut codes[block.clone()]);
-                }
+/// The codes of `x`, column after column.
+fn encode(x: AnyView<'_>, cuts: &[Cuts]) -> Vec<u8> {
+    let mut columns = vec![0; x.n_rows() * cuts.len()];
+    Chunks::new(x.n_rows(), 8 * cuts.len()).fill_columns(&mut columns, |rows, columns| {
+        for block in blocks(0..rows.len(), 256) {
+            let x = x.rows(rows.start + block.start..rows.start + block.end);
+            for (col, (cuts, codes)) in cuts.iter().zip(&mut *columns).enumerate() {
+                cuts.encode(x, col, cuts.n_bins() as u8, &mut codes[block.clone()]);
             }
-            true
-        });
+        }
+        true
+    });
+    columns
+}
+
+impl Binned {
+    /// Bins every row of `x`.
+    pub(crate) fn new(x: AnyView<'_>, cuts: Vec<Cuts>) -> Self {
+        let (n, columns) = (x.n_rows(), encode(x, &cuts));
         let used = |col: usize| {
             usize::from(columns[col * n..][..n].iter().fold(0, |most, &code| code.max(most))) + 1
         };
-        let (bundles, len) = Bundle::pack(&parallel::map(p, n / 16, used), &starts, n);
+        let mut binned = Self::for_codes(&parallel::map(cuts.len(), n / 16, used), cuts, n);
+        binned.interleave(0, &columns);
+        Self { columns, ..binned }
+    }
+
+    /// Room for `n_rows` rows, to be [filled](Self::fill) batch by batch.
+    pub(crate) fn empty(cuts: Vec<Cuts>, n_rows: usize) -> Self {
+        Self::for_codes(&Vec::from_iter(cuts.iter().map(|cuts| cuts.n_bins() + 1)), cuts, n_rows)
+    }
+
+    /// Bins `x` as the rows from `first` on. It is for a table that began [`empty`](Self::empty).
+    pub(crate) fn fill(&mut self, first: usize, x: AnyView<'_>) {
+        assert!(self.columns.is_empty());
+        self.interleave(first, &encode(x, &self.cuts));
+    }
+
+    /// Rows of zeros, for columns that use `counts` codes each.
+    fn for_codes(counts: &[usize], cuts: Vec<Cuts>, n_rows: usize) -> Self {
+        let mut starts = vec![0];
+        cuts.iter().for_each(|cuts| starts.push(starts[starts.len() - 1] + cuts.n_bins() + 1));
+        let (bundles, len) = Bundle::pack(counts, &starts, n_rows);
         let (width, byte_starts) =
             (bundles.len(), bundles.iter().map(|bundle| bundle.start).chain([len]).collect());
         // Rows that nearly fill a power of two are padded to it, so that none crosses a cache line.
         let stride = Some(width.next_power_of_two())
             .filter(|&padded| padded <= LINE && 4 * width >= 3 * padded)
             .unwrap_or(width);
-        let mut padded = vec![0_u8; n * stride + LINE + PANEL];
+        let padded = vec![0_u8; n_rows * stride + LINE + PANEL];
         let offset = padded.as_ptr().addr().wrapping_neg() % LINE;
-        chunks.fill_rows(&mut padded[offset..][..n * stride], |rows, by_rows| {
+        let panels = evenly(0..width, PANEL).map(|panel| evenly(panel, GROUP).collect()).collect();
+        Self {
+            cuts,
+            starts,
+            bundles,
+            byte_starts,
+            panels,
+            n_rows,
+            stride,
+            padded,
+            offset,
+            columns: Vec::new(),
+        }
+    }
+
+    /// Writes the codes of `columns` to the rows from `first` on.
+    fn interleave(&mut self, first: usize, columns: &[u8]) {
+        let (n, stride, bundles) = (columns.len() / self.cuts.len(), self.stride, &self.bundles);
+        let rows = &mut self.padded[self.offset + first * stride..][..n * stride];
+        Chunks::new(n, 8 * self.cuts.len()).fill_rows(rows, |rows, by_rows| {
             for (start, block) in rows.step_by(256).zip(by_rows.chunks_mut(256 * stride)) {
                 for (byte, bundle) in bundles.iter().enumerate() {
                     let mut joint = [0_u8; 256];
@@ -132,19 +132,6 @@ impl Binned {
             }
             true
         });
-        let panels = evenly(0..width, PANEL).map(|panel| evenly(panel, GROUP).collect()).collect();
-        Ok(Self {
-            cuts,
-            starts,
-            bundles,
-            byte_starts,
-            panels,
-            n_rows: n,
-            stride,
-            padded,
-            offset,
-            columns,
-        })
     }
 
     /// The codes, with rows `stride` apart and `PANEL` spare bytes after the last.
@@ -153,8 +140,25 @@ impl Binned {
         &self.padded[self.offset..]
     }
 
-    pub(super) fn column(&self, col: usize) -> &[u8] {
-        &self.columns[col * self.n_rows..][..self.n_rows]
+    /// Bytes that hold a column, their stride, and the side of each, given the side of each code.
+    pub(super) fn sides(&self, col: usize, right: [bool; 256]) -> ((&[u8], usize), [bool; 256]) {
+        if !self.columns.is_empty() {
+            return ((&self.columns[col * self.n_rows..][..self.n_rows], 1), right);
+        }
+        let find = |(byte, bundle): (usize, &Bundle)| {
+            let at = bundle.digits.iter().position(|digit| digit.0 == col)?;
+            Some((
+                byte,
+                bundle.digits[at + 1..].iter().map(|digit| digit.1).product(),
+                bundle.digits[at].1,
+            ))
+        };
+        let (byte, place, count): (usize, usize, usize) =
+            self.bundles.iter().enumerate().find_map(find).expect("each column is in a bundle");
+        (
+            (&self.by_rows()[byte..], self.stride),
+            std::array::from_fn(|joint| right[joint / place % count]),
+        )
     }
 
     /// Empties a histogram, and makes it long enough to be summed into.

@@ -1,9 +1,10 @@
 //! Splitting one leaf: its rows, its children's histograms, and their best splits.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use rayon::prelude::*;
+use wellfit_core::{Collective, Error};
 
 use super::bins::Binned;
 use super::grow::Plan;
@@ -77,6 +78,9 @@ pub(super) struct Expander<'a> {
     pub(super) gradients: &'a Gradients<'a>,
     pub(super) columns: &'a [usize],
     pub(super) buffers: &'a [Buffers],
+    pub(super) collective: &'a dyn Collective,
+    /// Why the processes could not sum a histogram. No leaf is searched after that.
+    pub(super) failure: OnceLock<Error>,
 }
 
 impl Expander<'_> {
@@ -120,21 +124,35 @@ impl Expander<'_> {
             histogram
         };
         if items.len() == 1 || work < SHARED_WORK + 2 * self.binned.n_bins() {
-            return sum(items);
+            return self.everywhere(sum(items));
         }
         let merge = |mut sums: Vec<Bin>, more: Vec<Bin>| {
             sums.iter_mut().zip(&more).for_each(|(sum, &bin)| *sum = *sum + bin);
             self.discard(more);
             sums
         };
-        items.par_chunks_mut(1).map(sum).reduce_with(merge).unwrap_or_default()
+        self.everywhere(items.par_chunks_mut(1).map(sum).reduce_with(merge).unwrap_or_default())
+    }
+
+    /// The sum of all processes' histograms; empty if theirs are, or if they fail.
+    fn everywhere(&self, mut histogram: Vec<Bin>) -> Vec<Bin> {
+        if self.collective.size() > 1 && !histogram.is_empty() {
+            let mut sums: Vec<[i64; 2]> = histogram.drain(..).map(|bin| bin.0).collect();
+            match self.collective.sum_integers(sums.as_flattened_mut()) {
+                Ok(()) => histogram.extend(sums.into_iter().map(Bin)),
+                Err(error) => _ = self.failure.set(error),
+            }
+        }
+        histogram
     }
 
     fn discard(&self, histogram: Vec<Bin>) {
         // One thread may keep freeing what another takes, so a pool that is full lets go.
         let pool = &self.own().histograms;
         if !histogram.is_empty()
-            && pool.0.lock().is_ok_and(|unused| unused.len() <= self.plan.max_leaves.min(4096))
+            && pool.0.lock().is_ok_and(|unused| {
+                unused.len() <= self.plan.max_leaves.min(4096) / self.buffers.len() + 1
+            })
         {
             pool.give(histogram);
         }
@@ -173,8 +191,10 @@ impl Expander<'_> {
         let work =
             shares.iter().map(|share| share[0].rows.len()).sum::<usize>() * self.binned.cuts.len();
         let histogram = self.pass(&mut shares, work, true, |share, _| share[0].rows);
-        let sum =
-            histogram[..self.binned.starts[1]].iter().fold(Bin::default(), |sum, &bin| sum + bin);
+        let sum = histogram
+            .iter()
+            .take(self.binned.starts[1])
+            .fold(Bin::default(), |sum, &bin| sum + bin);
         let max_step = self.plan.rules.max_step;
         self.leaf(Totals { sum, bounds: (-max_step, max_step), depth: 0 }, histogram, shares)
     }
@@ -198,7 +218,7 @@ impl Expander<'_> {
         let missing_right =
             split.missing_side(children.map(|child| self.gradients.values(child.sum).1));
         let (codes, right) =
-            (binned.column(found.column), found.goes_right(binned, &split, missing_right));
+            binned.sides(found.column, found.goes_right(binned, &split, missing_right));
 
         let counts = children.map(|child| self.gradients.rows(child.sum));
         let small = usize::from(counts[1] < counts[0]);
@@ -210,7 +230,7 @@ impl Expander<'_> {
             sides[1] = sides[0].each_mut().map(|run| run.split_off(codes, &right, spare));
             sides[small][0].rows
         });
-        if wanted {
+        if !smaller.is_empty() {
             larger.iter_mut().zip(&smaller).for_each(|(sum, &bin)| *sum = *sum - bin);
         } else {
             self.discard(std::mem::take(&mut larger));

@@ -5,9 +5,10 @@
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rayon::prelude::*;
+use wellfit_core::{Collective, Result};
 
 use super::bins::Binned;
 use super::expand::{Buffers, Expander, Leaf, SHARED_WORK, Splittable};
@@ -148,10 +149,16 @@ pub(crate) struct Grower<'a> {
     shards: Vec<Shard>,
     spans: Spans,
     buffers: Vec<Buffers>,
+    collective: &'a dyn Collective,
 }
 
 impl<'a> Grower<'a> {
-    pub(crate) fn new(binned: &'a Binned, plan: &'a Plan, threads: usize) -> Self {
+    pub(crate) fn new(
+        binned: &'a Binned,
+        plan: &'a Plan,
+        threads: usize,
+        collective: &'a dyn Collective,
+    ) -> Self {
         let n = binned.n_rows;
         let count = threads.min(2 * n * binned.cuts.len() / SHARED_WORK).max(1);
         let shard = |at: usize| Shard {
@@ -159,7 +166,14 @@ impl<'a> Grower<'a> {
             parts: Default::default(),
         };
         let buffers = (0..count).map(|_| Buffers::default()).collect();
-        Self { binned, plan, shards: (0..count).map(shard).collect(), spans: Vec::new(), buffers }
+        Self {
+            binned,
+            plan,
+            shards: (0..count).map(shard).collect(),
+            spans: Vec::new(),
+            buffers,
+            collective,
+        }
     }
 
     /// Fits a tree to `rows[0]` on `columns`, and sends `rows[1]` down it too. Both are sorted.
@@ -168,10 +182,19 @@ impl<'a> Grower<'a> {
         gradients: &Gradients<'_>,
         rows: [&[u32]; 2],
         columns: &[usize],
-    ) -> Grown {
-        let Self { binned, plan, ref mut shards, ref buffers, .. } = *self;
-        let (expander, threads) =
-            (Expander { binned, plan, gradients, columns, buffers }, shards.len());
+    ) -> Result<Grown> {
+        let Self { binned, plan, ref mut shards, ref buffers, collective, .. } = *self;
+        let expander = Expander {
+            binned,
+            plan,
+            gradients,
+            columns,
+            buffers,
+            collective,
+            failure: OnceLock::new(),
+        };
+        // Processes must split the same leaves in the same order.
+        let threads = if collective.size() == 1 { shards.len() } else { 1 };
         let shares = shards.par_iter_mut().map(|Shard { range, parts }| {
             for (part, rows) in parts.iter_mut().zip(rows) {
                 let position = |bound: usize| rows.partition_point(|&row| (row as usize) < bound);
@@ -197,7 +220,7 @@ impl<'a> Grower<'a> {
             growth.into_inner().expect("nothing panics under the lock");
         slots.into_iter().filter_map(|slot| slot.leaf.next).for_each(|leaf| expander.abandon(leaf));
         self.spans = spans;
-        grown
+        expander.failure.into_inner().map_or(Ok(grown), Err)
     }
 
     /// The rows that a node of the last tree was fitted to, in order.

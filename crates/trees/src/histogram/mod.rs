@@ -9,6 +9,7 @@ mod cuts;
 mod expand;
 mod grow;
 mod rows;
+mod sampling;
 mod split;
 mod sums;
 

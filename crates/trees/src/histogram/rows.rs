@@ -24,14 +24,17 @@ impl Run<'_> {
     /// Keeps the rows that go left, and returns the others. Both stay in order.
     pub(super) fn split_off(
         &mut self,
-        codes: &[u8],
+        (codes, stride): (&[u8], usize),
         right: &[bool; 256],
         spare: &mut Vec<u32>,
     ) -> Self {
         if spare.len() < self.rows.len() {
             spare.resize(self.rows.len(), 0);
         }
-        let middle = divide(self.rows, spare, |row| right[usize::from(codes[row as usize])]);
+        let middle = match stride {
+            1 => divide(self.rows, spare, |row| right[usize::from(codes[row as usize])]),
+            _ => divide(self.rows, spare, |row| right[usize::from(codes[row as usize * stride])]),
+        };
         let (left, rows) = std::mem::take(&mut self.rows).split_at_mut(middle);
         self.rows = left;
         Self { start: self.start + middle, rows }

@@ -58,9 +58,10 @@ pub(crate) struct Gradients<'a> {
 }
 
 impl<'a> Gradients<'a> {
-    /// `pairs` are in `units`, and the sums of their true absolute values are `totals`.
-    pub(crate) fn new(pairs: &'a [Pair], units: [f64; 2], totals: [f64; 2]) -> Self {
-        let count_shift = (62 - pairs.len().ilog2()).min(51);
+    /// `pairs` are in `units`, and the sums of their true absolute values are `totals`, over the
+    /// `rows` of all processes.
+    pub(crate) fn new(pairs: &'a [Pair], units: [f64; 2], totals: [f64; 2], rows: usize) -> Self {
+        let count_shift = (62 - rows.ilog2()).min(51);
         // Totals stay below half of their range, which leaves room for rounding.
         let steps =
             [0, 1].map(|at| unit_near(totals[at]) / (1_u64 << ([51, count_shift][at] - 2)) as f64);
