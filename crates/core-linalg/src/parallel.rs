@@ -38,7 +38,8 @@ impl Chunks {
         self.len.div_ceil(self.size).max(1)
     }
 
-    fn range(&self, chunk: usize) -> Range<usize> {
+    /// The items of one chunk.
+    pub fn range(&self, chunk: usize) -> Range<usize> {
         chunk * self.size..self.len.min((chunk + 1) * self.size)
     }
 

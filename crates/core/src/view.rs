@@ -70,6 +70,19 @@ impl<'a, F: Float> View<'a, F> {
         Self { start, rows, cols, row_stride: stride, col_stride: 1, borrow: PhantomData }
     }
 
+    /// Views `values` with these steps to the next row and to the next column. Rows may overlap.
+    ///
+    /// # Panics
+    /// If the last value lies outside `values`.
+    #[inline]
+    pub fn strided(values: &'a [F], rows: usize, cols: usize, strides: (usize, usize)) -> Self {
+        let (start, (row_stride, col_stride)) = (values.as_ptr(), strides);
+        let last =
+            || (rows - 1).checked_mul(row_stride)?.checked_add((cols - 1).checked_mul(col_stride)?);
+        assert!(rows == 0 || cols == 0 || last().is_some_and(|last| last < values.len()));
+        Self { start, rows, cols, row_stride, col_stride, borrow: PhantomData }
+    }
+
     /// Views any nalgebra matrix, without a copy.
     pub fn of<R: Dim, C: Dim, S: RawStorage<F, R, C>>(matrix: &'a Matrix<F, R, C, S>) -> Self {
         // `RawStorage` promises the invariant for these strides.

@@ -40,6 +40,6 @@ pub use gradient_check::{GradientCheck, check_gradient};
 pub use loss::*;
 pub use margin::{MarginLoss, sharpness};
 pub use objective::{Curvature, Objective, Update};
-pub use optimizer::{Clip, Optimizer, Penalty, Stepper};
+pub use optimizer::{Clip, Optimizer, Pass, Penalty, Stepper};
 pub use rule::{Parameter, Rule};
 pub use schedule::Schedule;

@@ -169,16 +169,13 @@ impl<T: Parameter> Stepper<T> {
         self.settings.schedule.observe(loss, &mut self.watch);
     }
 
-    fn begin<'a>(&mut self, gradients: impl Iterator<Item = &'a [T]>) -> Step {
+    fn begin(&mut self, gradient_norm: impl FnOnce() -> f64) -> Step {
         let (Optimizer { rule, penalty, clip, .. }, rate) = (self.settings, self.rate());
         let (gain, bound) = match clip {
             None => (1.0, f64::INFINITY),
             Some(Clip::Value(limit)) => (1.0, limit),
-            Some(Clip::Norm(limit)) => {
-                let squares = gradients.map(|g| sum_by(g.len(), |at| g[at].as_f64().powi(2)));
-                // The 1e-6 is PyTorch's.
-                ((limit / (squares.sum::<f64>().sqrt() + 1e-6)).min(1.0), f64::INFINITY)
-            }
+            // The 1e-6 is PyTorch's.
+            Some(Clip::Norm(limit)) => ((limit / (gradient_norm() + 1e-6)).min(1.0), f64::INFINITY),
         };
         self.steps = self.steps.saturating_add(1);
         Step { rule, rate, count: self.steps, gain, bound, penalty }
@@ -196,14 +193,16 @@ impl<T: Parameter> Stepper<T> {
         parts
             .iter()
             .try_for_each(|(x, g)| check::same_len("gradient entries", x.len(), g.len()))?;
-        let step = self.begin(parts.iter().map(|part| part.1));
+        let mut pass = self.pass(|| norm(parts.iter().map(|part| part.1)));
+        parts.iter_mut().try_for_each(|(x, gradient)| pass.update(x, gradient, true))
+    }
+
+    /// Begins a step whose parameters are handed over one slice at a time, in the same order at
+    /// every step. `gradient_norm` is called only to clip by norm.
+    pub fn pass(&mut self, gradient_norm: impl FnOnce() -> f64) -> Pass<'_, T> {
+        let step = self.begin(gradient_norm);
         self.visited.clear();
-        let mut rest = self.moments.each_mut().map(Vec::as_mut_slice);
-        for (x, gradient) in parts {
-            let moments = rest.each_mut().map(|m| m.split_off_mut(..x.len()).unwrap_or_default());
-            T::update(&step, Run { x, gradient, moments, owed: &[] });
-        }
-        Ok(())
+        Pass { step, left: self.len, moments: self.moments.each_mut().map(Vec::as_mut_slice) }
     }
 
     /// A step of only the parameters at the distinct `positions`, in time that does not depend on
@@ -218,7 +217,7 @@ impl<T: Parameter> Stepper<T> {
             return Err(Error::Data(format!("position {at} is not among {} parameters", x.len())));
         }
         self.visited.resize(self.len, self.steps);
-        let step = self.begin([gradient].into_iter());
+        let step = self.begin(|| norm([gradient].into_iter()));
         // Making up for more steps than this would overshoot 0.
         let most = (step.rate * step.penalty.l2).recip().max(1.0);
         const PART: usize = 128;
@@ -243,6 +242,46 @@ impl<T: Parameter> Stepper<T> {
             }
         }
         Ok(())
+    }
+}
+
+fn norm<'a, T: Parameter>(parts: impl Iterator<Item = &'a [T]>) -> f64 {
+    parts.map(|g| sum_by(g.len(), |at| g[at].as_f64().powi(2))).sum::<f64>().sqrt()
+}
+
+/// One step of a [`Stepper`], under way.
+#[derive(Debug)]
+pub struct Pass<'a, T> {
+    step: Step,
+    left: usize,
+    moments: [&'a mut [T]; 2],
+}
+
+impl<'a, T: Parameter> Pass<'a, T> {
+    fn take(&mut self, len: usize) -> Result<[&'a mut [T]; 2]> {
+        check::same_len("further parameters", self.left.min(len), len)?;
+        self.left -= len;
+        Ok(self.moments.each_mut().map(|m| m.split_off_mut(..len).unwrap_or_default()))
+    }
+
+    /// Moves the next parameters. Unless they are `penalised`, neither the penalty nor weight
+    /// decay applies to them.
+    pub fn update(&mut self, x: &mut [T], gradient: &[T], penalised: bool) -> Result<()> {
+        check::same_len("gradient entries", x.len(), gradient.len())?;
+        let (moments, mut step) = (self.take(x.len())?, self.step);
+        if !penalised {
+            step.penalty = Penalty::default();
+            if let Rule::Adam { weight_decay, .. } = &mut step.rule {
+                *weight_decay = 0.0;
+            }
+        }
+        T::update(&step, Run { x, gradient, moments, owed: &[] });
+        Ok(())
+    }
+
+    /// Leaves the next `len` parameters and their moments as they are.
+    pub fn skip(&mut self, len: usize) -> Result<()> {
+        self.take(len).map(drop)
     }
 }
 

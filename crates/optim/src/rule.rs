@@ -1,6 +1,5 @@
 //! The update rules, each as one pass over parameters, gradient and state.
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use wellfit_core::{Result, check};
 use wellfit_core_linalg::{Real, vectorized};
@@ -113,6 +112,19 @@ pub struct Run<'a, T> {
     pub(crate) owed: &'a [T],
 }
 
+impl<T> Run<'_, T> {
+    fn halves(mut self) -> (Self, Self) {
+        let half = (self.x.len() / 2).next_multiple_of(16);
+        let left = Self {
+            x: self.x.split_off_mut(..half).unwrap_or_default(),
+            gradient: self.gradient.split_off(..half).unwrap_or_default(),
+            moments: self.moments.each_mut().map(|m| m.split_off_mut(..half).unwrap_or_default()),
+            owed: self.owed.split_off(..half).unwrap_or_default(),
+        };
+        (left, self)
+    }
+}
+
 /// `f32` or `f64`, with the update rules compiled for it.
 pub trait Parameter: Real {
     #[doc(hidden)]
@@ -132,19 +144,11 @@ impl Parameter for f64 {
 }
 
 fn share_out<T: Real>(step: &Step, run: Run<'_, T>) {
-    const PART: usize = 1 << 15;
-    if run.x.len() <= 2 * PART {
+    if run.x.len() < 1 << 15 {
         return apply(step, run);
     }
-    let ([mut first, mut second], mut owed) =
-        (run.moments.map(|m| m.chunks_mut(PART)), run.owed.chunks(PART));
-    let parts = run.x.chunks_mut(PART).zip(run.gradient.chunks(PART)).map(|(x, gradient)| Run {
-        x,
-        gradient,
-        moments: [first.next().unwrap_or_default(), second.next().unwrap_or_default()],
-        owed: owed.next().unwrap_or_default(),
-    });
-    parts.collect::<Vec<_>>().into_par_iter().for_each(|part| apply(step, part));
+    let (left, right) = run.halves();
+    rayon::join(|| share_out(step, left), || share_out(step, right));
 }
 
 fn apply<T: Real>(step: &Step, run: Run<'_, T>) {
