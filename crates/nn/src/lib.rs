@@ -1,1 +1,61 @@
-//! Neural networks.
+//! Neural networks for wellfit.
+//!
+//! A [`Module`] runs [`Operation`]s on a [`Tape`], which then finds every gradient. A [`Learner`]
+//! takes the steps. Tensors are row-major, with samples on the first axis and features or
+//! channels on the last. Class labels and token numbers are floats too.
+//!
+//! ```
+//! use wellfit_core::random::generator;
+//! use wellfit_nn::{Activation, Dense, Learner, Loss, Module, Sequential, Tensor};
+//! use wellfit_optim::{Optimizer, Rule};
+//!
+//! let rng = &mut generator(0, 0);
+//! let mut net = Sequential::new()
+//!     .then(Dense::new(2, 8, rng).activation(Activation::Tanh))
+//!     .then(Dense::new(8, 2, rng));
+//! let x = Tensor::new([4, 2], &[0.0_f32, 0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 1.0])?;
+//! let xor = Tensor::new([4], &[0.0, 1.0, 1.0, 0.0])?;
+//!
+//! let mut learner = Learner::new(Optimizer::new(Rule::ADAM, 0.05), &net)?;
+//! for _ in 0..200 {
+//!     learner.step(&mut net, |net, tape| {
+//!         let (x, y) = (tape.input(&x), tape.input(&xor));
+//!         let scores = net.forward(tape, x)?;
+//!         tape.loss(Loss::CROSS_ENTROPY, scores, y)
+//!     })?;
+//! }
+//! assert_eq!(net.infer(&x)?.arg_max(), [0, 1, 1, 0]);
+//! # Ok::<(), wellfit_core::Error>(())
+//! ```
+
+mod check;
+mod gemm;
+mod init;
+pub mod kernels;
+mod layers;
+mod learner;
+mod module;
+mod ops;
+pub mod parallel;
+mod param;
+mod pool;
+mod scalar;
+mod shape;
+mod summary;
+mod tape;
+mod tensor;
+
+pub use check::{GradientError, check_gradients};
+pub use gemm::Product;
+pub use init::Init;
+pub use layers::*;
+pub use learner::{Learner, StepReport};
+pub use module::Module;
+pub use ops::Loss;
+pub use param::{Param, Parameters, Path, Role};
+pub use pool::Pool;
+pub use scalar::Scalar;
+pub use shape::Shape;
+pub use summary::{LayerSummary, Summary};
+pub use tape::{Backward, Forward, Mode, Operation, Tape, Var, Window};
+pub use tensor::Tensor;

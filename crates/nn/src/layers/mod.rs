@@ -1,0 +1,17 @@
+//! The layers of feed-forward networks.
+
+mod activation;
+mod batch_norm;
+mod compose;
+mod dense;
+mod embedding;
+mod layer_norm;
+mod noise;
+
+pub use activation::{Activation, Softmax};
+pub use batch_norm::BatchNorm;
+pub use compose::{Flatten, Reshape, Residual, Sequential};
+pub use dense::Dense;
+pub use embedding::Embedding;
+pub use layer_norm::LayerNorm;
+pub use noise::{Dropout, GaussianNoise};
