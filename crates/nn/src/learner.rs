@@ -68,7 +68,7 @@ impl<T: Scalar> Learner<T> {
         let (loss, gradient_norm) = (tape.value(loss)[0].as_f64(), tape.gradient_norm());
         if !(loss.is_finite() && gradient_norm.is_finite()) {
             let reason = format!(
-                "the loss is {loss:.3e} and its gradient's length {gradient_norm:.3e}; lower the learning rate, clip the gradient, or scale the data"
+                "divergence: the loss is {loss:.3e} and its gradient's length {gradient_norm:.3e}; lower the learning rate, clip the gradient, or scale the data"
             );
             return Err(Error::NotConverged {
                 solver: "training",

@@ -29,12 +29,14 @@
 //! ```
 
 mod check;
+mod estimators;
 mod gemm;
 mod init;
 pub mod kernels;
 mod layers;
 mod learner;
 mod module;
+mod multi_task;
 mod ops;
 pub mod parallel;
 mod param;
@@ -44,13 +46,18 @@ mod shape;
 mod summary;
 mod tape;
 mod tensor;
+mod train;
+mod weights;
 
 pub use check::{GradientError, check_gradients};
+pub use estimators::*;
 pub use gemm::Product;
+pub use half::f16;
 pub use init::Init;
 pub use layers::*;
 pub use learner::{Learner, StepReport};
 pub use module::Module;
+pub use multi_task::MultiTask;
 pub use ops::Loss;
 pub use param::{Param, Parameters, Path, Role};
 pub use pool::Pool;
@@ -59,3 +66,5 @@ pub use shape::Shape;
 pub use summary::{LayerSummary, Summary};
 pub use tape::{Backward, Forward, Mode, Operation, Tape, Var, Window};
 pub use tensor::Tensor;
+pub use train::*;
+pub use weights::Weights;

@@ -107,6 +107,10 @@ impl<T: Scalar> Param<T> {
         self.identity.0
     }
 
+    pub(crate) fn set_shared(&mut self, value: &Arc<Tensor<T>>) {
+        self.value = Arc::clone(value);
+    }
+
     pub(crate) fn shared(&self) -> Arc<Tensor<T>> {
         Arc::clone(&self.value)
     }

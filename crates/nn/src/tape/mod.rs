@@ -198,6 +198,11 @@ impl<T: Scalar> Tape<T> {
         self.nodes[var.node].value()
     }
 
+    /// The value of a node, unless it has been released.
+    pub(crate) fn node_value(&self, node: usize) -> Option<&Tensor<T>> {
+        self.nodes.get(node).filter(|node| !matches!(node.value, Value::Released)).map(Node::value)
+    }
+
     /// The shape of a variable. It panics as [`value`](Self::value) does.
     pub fn shape(&self, var: Var) -> Shape {
         self.value(var).shape()

@@ -28,6 +28,9 @@ pub(crate) struct Trace {
     fields: Vec<Option<Window>>,
     /// For each node, the length of its gradient.
     pub(crate) gradients: Vec<Option<f64>>,
+    /// The node of the data that the first weights multiply, if nothing learned came before them.
+    pub(crate) data: Option<usize>,
+    multiplied: bool,
 }
 
 impl Trace {
@@ -70,9 +73,13 @@ impl Trace {
             // A tensor of samples and features has no positions left.
             (field, window) => window.or(field).filter(|_| output.shape().len() > 2),
         });
+        let multiply_adds = operation.multiply_adds(pass);
+        if multiply_adds > 0 && !std::mem::replace(&mut self.multiplied, true) {
+            self.data = pass.inputs.first().filter(|_| !pass.wants(0)).map(|data| data.node);
+        }
         if let Some(layer) = self.open.last_mut() {
             layer.acts = true;
-            layer.summary.multiply_adds += operation.multiply_adds(pass);
+            layer.summary.multiply_adds += multiply_adds;
             if operation.ends_with() != Activation::Identity {
                 layer.activations.push((node, operation.ends_with()));
             }
