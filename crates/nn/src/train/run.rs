@@ -7,7 +7,7 @@ use wellfit_core::{Context, Error, Observer, Result, StopReason};
 use wellfit_persist::Persist;
 
 use super::findings::Evidence;
-use super::state::{Checkpoint, Snapshot, State};
+use super::state::{Checkpoint, Fingerprints, Snapshot, State};
 use super::{Batching, Epoch, Fault, Source, Trainer, Training};
 use crate::parallel::in_pool;
 use crate::tape::Trace;
@@ -64,8 +64,8 @@ impl<'a, T: Scalar> Run<'a, T> {
     /// Replaces this file after every epoch, atomically, and resumes from it if it is there.
     ///
     /// Given the same data, a run that was killed ends with the same bits as one that was not.
-    /// Raising `epochs` carries a finished run on. A file of another network or of other settings
-    /// is an error.
+    /// Raising `epochs` carries a finished run on. A file of another network, other settings or
+    /// other [`Samples`](super::Samples) is an error.
     #[must_use]
     pub fn checkpoint(self, path: impl Into<PathBuf>) -> Self {
         Self { checkpoint: Some(path.into()), ..self }
@@ -108,7 +108,8 @@ impl<'a, T: Scalar> Run<'a, T> {
         let learner = Learner::new(self.trainer.optimizer, model)?
             .seed(derive_seed(self.trainer.seed, u64::MAX));
         let state = State::new(Snapshot::of(model));
-        let mut underway = Underway { run: self, model, loss: &loss, learner, state };
+        let mut underway =
+            Underway { run: self, model, loss: &loss, learner, state, data: Vec::new() };
         underway.resume()?;
         match in_pool(|| underway.train()) {
             Err(Error::NotConverged { solver, iterations, reason }) => {
@@ -130,17 +131,19 @@ struct Underway<'a, T: Scalar, M: ?Sized> {
     loss: &'a (dyn Fn(&M, &mut Tape<T>, &[Var]) -> Result<Var> + Sync),
     learner: Learner<T>,
     state: State<T>,
+    data: Fingerprints,
 }
 
 impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
     fn resume(&mut self) -> Result<()> {
-        let Run { trainer, validation, checkpoint: Some(path), .. } = self.run else {
+        let Run { trainer, data, validation, checkpoint: Some(path), .. } = self.run else {
             return Ok(());
         };
+        self.data = [data].into_iter().chain(validation).map(|data| data.fingerprint()).collect();
         if path.try_exists().map_err(|error| Error::io(path, error))? {
             let saved = Checkpoint::load(path)?;
             let located = |error| Error::Format(format!("{}: {error}", path.display()));
-            saved.check(trainer, &self.state.best, validation.is_some()).map_err(located)?;
+            saved.check(trainer, &self.state.best, &self.data).map_err(located)?;
             saved.weights.restore(self.model);
             (self.learner.stepper, self.state) = (saved.stepper, saved.state);
         }
@@ -162,8 +165,14 @@ impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
             self.state.record(epoch, start, Snapshot::of(self.model), trainer.tol);
             if let Some(path) = checkpoint {
                 let (stepper, state) = (self.learner.stepper.clone(), self.state.clone());
-                Checkpoint { trainer: *trainer, weights: Snapshot::of(self.model), stepper, state }
-                    .save(path)?;
+                Checkpoint {
+                    trainer: *trainer,
+                    data: self.data.clone(),
+                    weights: Snapshot::of(self.model),
+                    stepper,
+                    state,
+                }
+                .save(path)?;
             }
             context.report(
                 "training",
@@ -176,7 +185,8 @@ impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
     }
 
     fn epoch(&mut self) -> Result<Epoch> {
-        let Self { run: Run { trainer, data, context, .. }, model, loss, learner, state } = self;
+        let Self { run: Run { trainer, data, context, .. }, model, loss, learner, state, .. } =
+            self;
         let (epoch, pool, rate) =
             (state.history.len(), &learner.tape.pool().clone(), learner.stepper.rate());
         let seed = trainer.shuffle.then(|| derive_seed(trainer.seed, epoch as u64));

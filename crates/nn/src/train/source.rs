@@ -35,6 +35,11 @@ pub trait Source<T: Scalar = f32>: Sync {
         plan: Batching<'_, T>,
         take: &mut dyn FnMut(&mut Vec<Tensor<T>>) -> Result<()>,
     ) -> Result<()>;
+
+    /// A checksum of the data, if it can give one. A checkpoint refuses data with another.
+    fn fingerprint(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A data set in memory: usually inputs, targets and perhaps weights.
@@ -94,6 +99,20 @@ impl<T: Scalar> Source<T> for Samples<'_> {
             }
             take(&mut batch)
         })
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        let (pool, mut hash) = (Pool::<T>::new(), self.len() as u64);
+        for rows in self.rows.chunks(256) {
+            for field in &*self.fields {
+                let bits = |value: &T| value.as_f64().to_bits();
+                let mix = |hash: u64, bits: u64| {
+                    (hash ^ bits).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+                };
+                hash = field.batch(rows, &pool).ok()?.iter().map(bits).fold(hash, mix);
+            }
+        }
+        Some(hash)
     }
 }
 

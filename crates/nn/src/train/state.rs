@@ -100,11 +100,15 @@ impl<T: Scalar> State<T> {
     }
 }
 
+/// Those of the training data, and of the validation data if there is any.
+pub(super) type Fingerprints = Vec<Option<u64>>;
+
 /// All that a run needs to go on.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "T: Scalar")]
 pub(super) struct Checkpoint<T: Scalar> {
     pub(super) trainer: Trainer,
+    pub(super) data: Fingerprints,
     pub(super) weights: Snapshot<T>,
     pub(super) stepper: Stepper<T>,
     pub(super) state: State<T>,
@@ -116,16 +120,15 @@ impl<T: Scalar> Checkpoint<T> {
         &self,
         trainer: &Trainer,
         weights: &Snapshot<T>,
-        validated: bool,
+        data: &Fingerprints,
     ) -> Result<()> {
-        let history = &self.state.history;
         let other = if !self.weights.is_like(weights) {
             "another network"
         } else if self.trainer.epochs(trainer.epochs) != *trainer {
             "other settings"
-        } else if history[0].validation_loss.is_some() != validated {
-            "other validation data"
-        } else if history.len() > trainer.epochs {
+        } else if self.data != *data {
+            "other data"
+        } else if self.state.history.len() > trainer.epochs {
             "more epochs"
         } else {
             return Ok(());

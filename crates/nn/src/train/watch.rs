@@ -169,7 +169,10 @@ impl Watch {
             self.first_loss +=
                 (report.loss - self.first_loss) * samples as f64 / self.first_samples as f64;
         }
-        let Some(trace) = tape.trace.take() else { return };
+        // The values of a failed step would swamp those that led up to it.
+        let Some(trace) = tape.trace.take().filter(|_| report.is_some() || self.steps == 1) else {
+            return;
+        };
         let open = &mut self.open;
         open.add(tape, &trace, samples);
         open.movement = open.movement.or(movement);
