@@ -55,7 +55,8 @@ pub(crate) struct Watch {
 }
 
 impl Schedule {
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Checks that the settings are in their ranges.
+    pub fn check(&self) -> Result<()> {
         let shrinks = |factor: f64| {
             check::setting(factor > 0.0 && factor <= 1.0, "factor", factor, "above 0 and at most 1")
         };
@@ -72,6 +73,12 @@ impl Schedule {
                 shrinks(factor).and(check::non_negative("threshold", threshold))
             }
         }
+    }
+
+    /// The factor after `t` steps, for settings that pass [`check`](Self::check). That of
+    /// `Plateau` is 1, since it has seen no losses.
+    pub fn at(&self, t: u64) -> f64 {
+        self.factor(t, Watch::default())
     }
 
     pub(crate) fn factor(&self, t: u64, watch: Watch) -> f64 {
