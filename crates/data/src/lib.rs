@@ -1,4 +1,4 @@
-//! Typed tables, CSV, npy and libsvm files, and small data sets for wellfit.
+//! Typed tables, CSV, npy, IDX and libsvm files, and small data sets for wellfit.
 //!
 //! ```
 //! use wellfit_data::{ColumnType, Table};
@@ -14,6 +14,8 @@ mod column;
 mod csv;
 #[cfg(feature = "datasets")]
 pub mod datasets;
+#[cfg(feature = "idx")]
+mod idx;
 mod learning;
 mod libsvm;
 #[cfg(feature = "npy")]
@@ -26,6 +28,8 @@ mod value;
 pub use column::{Column, TextColumn};
 #[cfg(feature = "csv")]
 pub use csv::{CsvReader, CsvWriter};
+#[cfg(feature = "idx")]
+pub use idx::Idx;
 pub use learning::Tabular;
 pub use libsvm::{LibsvmData, LibsvmReader};
 #[cfg(feature = "npy")]
