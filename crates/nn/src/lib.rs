@@ -59,3 +59,15 @@ pub use shape::Shape;
 pub use summary::{LayerSummary, Summary};
 pub use tape::{Backward, Forward, Mode, Operation, Tape, Var, Window};
 pub use tensor::Tensor;
+
+mod attention;
+mod conv;
+mod rbm;
+mod recurrent;
+mod sequences;
+
+pub use attention::*;
+pub use conv::*;
+pub use rbm::{Rbm, RbmModel};
+pub use recurrent::{Cell, Recurrence, Recurrent};
+pub use sequences::*;

@@ -14,4 +14,5 @@ pub use compose::{Flatten, Reshape, Residual, Sequential};
 pub use dense::Dense;
 pub use embedding::Embedding;
 pub use layer_norm::LayerNorm;
+pub(crate) use noise::drop_out;
 pub use noise::{Dropout, GaussianNoise};

@@ -19,7 +19,7 @@ pub struct Dropout(pub f64);
 pub struct GaussianNoise(pub f64);
 
 kernel! {
-    fn drop_out<T>(share: f64, seed: u64, first: usize, values: &mut [T]) {
+    pub(crate) fn drop_out<T>(share: f64, seed: u64, first: usize, values: &mut [T]) {
         let (threshold, gain) = ((share * 4_294_967_296.0) as u32, (1.0 / (1.0 - share)) as T);
         for (at, value) in values.iter_mut().enumerate() {
             let dropped = random_bits(seed, (first as u32).wrapping_add(at as u32)) < threshold;
