@@ -28,46 +28,53 @@
 //! # Ok::<(), wellfit_core::Error>(())
 //! ```
 
+mod attention;
 mod check;
+mod conv;
+mod estimators;
 mod gemm;
 mod init;
 pub mod kernels;
 mod layers;
 mod learner;
 mod module;
+mod multi_task;
 mod ops;
 pub mod parallel;
 mod param;
 mod pool;
+mod rbm;
+mod recurrent;
 mod scalar;
+mod sequences;
 mod shape;
 mod summary;
 mod tape;
 mod tensor;
+mod train;
+mod weights;
 
+pub use attention::*;
 pub use check::{GradientError, check_gradients};
+pub use conv::*;
+pub use estimators::*;
 pub use gemm::Product;
+pub use half::f16;
 pub use init::Init;
 pub use layers::*;
 pub use learner::{Learner, StepReport};
 pub use module::Module;
+pub use multi_task::MultiTask;
 pub use ops::Loss;
 pub use param::{Param, Parameters, Path, Role};
 pub use pool::Pool;
+pub use rbm::{Rbm, RbmModel};
+pub use recurrent::{Cell, Recurrence, Recurrent};
 pub use scalar::Scalar;
+pub use sequences::*;
 pub use shape::Shape;
 pub use summary::{LayerSummary, Summary};
 pub use tape::{Backward, Forward, Mode, Operation, Tape, Var, Window};
 pub use tensor::Tensor;
-
-mod attention;
-mod conv;
-mod rbm;
-mod recurrent;
-mod sequences;
-
-pub use attention::*;
-pub use conv::*;
-pub use rbm::{Rbm, RbmModel};
-pub use recurrent::{Cell, Recurrence, Recurrent};
-pub use sequences::*;
+pub use train::*;
+pub use weights::Weights;
