@@ -16,6 +16,8 @@
 
 mod cart_pole;
 mod discretized;
+#[cfg(feature = "dqn")]
+mod dqn;
 mod environment;
 mod exploration;
 mod grid;
@@ -25,6 +27,8 @@ mod value_iteration;
 
 pub use cart_pole::CartPole;
 pub use discretized::Discretized;
+#[cfg(feature = "dqn")]
+pub use dqn::{DeepLearned, Dqn, QNetwork};
 pub use environment::{Environment, Episode, Finite, Known, Outcome, Status, Step, evaluate};
 pub use exploration::{Annealed, Exploration};
 pub use grid::GridWorld;
