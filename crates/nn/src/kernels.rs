@@ -45,7 +45,18 @@ pub fn sum_of<T: Scalar>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
 /// The largest value that is not NaN, for use inside a [`kernel!`].
 #[inline(always)]
 pub fn largest<T: Scalar>(values: &[T]) -> T {
-    fold_lanes([values; 2], T::of(f64::NEG_INFINITY), |a, _| a, |a, b| if b > a { b } else { a })
+    largest_of(values, |value| value)
+}
+
+/// The largest `term(value)` that is not NaN, for use inside a [`kernel!`].
+#[inline(always)]
+pub fn largest_of<T: Scalar>(values: &[T], term: impl Fn(T) -> T) -> T {
+    fold_lanes(
+        [values; 2],
+        T::of(f64::NEG_INFINITY),
+        |a, _| term(a),
+        |a, b| if b > a { b } else { a },
+    )
 }
 
 /// The place of the first largest value.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 use wellfit_core::Result;
 
-use crate::{Scalar, Shape, Tensor, kernels};
+use crate::{IntegerMatrix, Scalar, Shape, Tensor, kernels};
 
 /// How training treats a [`Param`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,14 +42,51 @@ impl Clone for Identity {
 ///
 /// A clone shares the values until either is changed, so a snapshot of a network is cheap.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(bound = "T: Scalar")]
+#[serde(bound = "T: Scalar", into = "Stored<T>", from = "Stored<T>")]
 pub struct Param<T: Scalar = f32> {
     value: Arc<Tensor<T>>,
+    /// The bytes that `value` was widened from, if it is quantized.
+    integers: Option<Arc<IntegerMatrix>>,
     role: Role,
     frozen: bool,
     file_axes: Option<Vec<usize>>,
-    #[serde(skip)]
     identity: Identity,
+}
+
+/// The values of a parameter, in the form that is worth saving.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound = "T: Scalar")]
+pub(crate) enum Contents<T: Scalar> {
+    Floats(Arc<Tensor<T>>),
+    Integers(Arc<IntegerMatrix>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "T: Scalar")]
+struct Stored<T: Scalar> {
+    contents: Contents<T>,
+    role: Role,
+    frozen: bool,
+    file_axes: Option<Vec<usize>>,
+}
+
+impl<T: Scalar> From<Param<T>> for Stored<T> {
+    fn from(Param { value, integers, role, frozen, file_axes, .. }: Param<T>) -> Self {
+        Self {
+            contents: integers.map_or(Contents::Floats(value), Contents::Integers),
+            role,
+            frozen,
+            file_axes,
+        }
+    }
+}
+
+impl<T: Scalar> From<Stored<T>> for Param<T> {
+    fn from(Stored { contents, role, frozen, file_axes }: Stored<T>) -> Self {
+        let mut param = Self { frozen, file_axes, ..Self::new(Tensor::default(), role) };
+        param.set_contents(contents);
+        param
+    }
 }
 
 impl<T: Scalar> Param<T> {
@@ -57,6 +94,7 @@ impl<T: Scalar> Param<T> {
     pub fn new(value: Tensor<T>, role: Role) -> Self {
         Self {
             value: Arc::new(value),
+            integers: None,
             role,
             frozen: false,
             file_axes: None,
@@ -81,8 +119,14 @@ impl<T: Scalar> Param<T> {
         self.frozen
     }
 
-    /// Its values, for changing.
+    /// Its bytes, if it is quantized.
+    pub fn integers(&self) -> Option<&Arc<IntegerMatrix>> {
+        self.integers.as_ref()
+    }
+
+    /// Its values, for changing. It is then no longer quantized.
     pub fn values_mut(&mut self) -> &mut [T] {
+        self.integers = None;
         &mut Arc::make_mut(&mut self.value)[..]
     }
 
@@ -96,10 +140,10 @@ impl<T: Scalar> Param<T> {
         let (own, axes) = (self.shape(), self.file_axes.as_deref());
         let expected = axes.map_or(Ok(own), |axes| kernels::permuted_shape(own, axes))?;
         tensor.shape().require(tensor.shape() == expected, format_args!("the shape {expected}"))?;
-        self.value = Arc::new(match axes {
+        self.set_shared(&Arc::new(match axes {
             Some(axes) => tensor.permuted(&kernels::inverse_order(Shape::new(axes)?))?,
             None => tensor.clone(),
-        });
+        }));
         Ok(())
     }
 
@@ -108,7 +152,20 @@ impl<T: Scalar> Param<T> {
     }
 
     pub(crate) fn set_shared(&mut self, value: &Arc<Tensor<T>>) {
-        self.value = Arc::clone(value);
+        if !Arc::ptr_eq(&self.value, value) {
+            (self.value, self.integers) = (Arc::clone(value), None);
+        }
+    }
+
+    pub(crate) fn set_integers(&mut self, integers: Arc<IntegerMatrix>) {
+        (self.value, self.integers) = (integers.widened().into(), Some(integers));
+    }
+
+    pub(crate) fn set_contents(&mut self, contents: Contents<T>) {
+        match contents {
+            Contents::Floats(value) => self.set_shared(&value),
+            Contents::Integers(integers) => self.set_integers(integers),
+        }
     }
 
     pub(crate) fn shared(&self) -> Arc<Tensor<T>> {
@@ -127,7 +184,8 @@ impl<T: Scalar> Deref for Param<T> {
 
 impl<T: Scalar> PartialEq for Param<T> {
     fn eq(&self, other: &Self) -> bool {
-        (&self.value, self.role, self.frozen) == (&other.value, other.role, other.frozen)
+        (&self.value, &self.integers, self.role, self.frozen)
+            == (&other.value, &other.integers, other.role, other.frozen)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Weights by name, and the safetensors files that hold them.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use half::{bf16, f16};
 use safetensors::tensor::TensorView;
@@ -9,7 +9,9 @@ use safetensors::{Dtype, SafeTensors};
 use wellfit_core::{Error, Limits, Result};
 use wellfit_persist::{read_file, write_atomically};
 
-use crate::{Parameters, Path, Scalar, Shape, Tensor};
+use crate::param::Contents;
+use crate::quantize::Plain;
+use crate::{IntegerMatrix, Parameters, Path, Scalar, Shape, Tensor};
 
 /// A network's tensors by their paths, with PyTorch's names and shapes.
 ///
@@ -26,12 +28,37 @@ use crate::{Parameters, Path, Scalar, Shape, Tensor};
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Weights<T: Scalar = f32> {
-    /// The tensors.
+    /// The tensors of floats.
     pub tensors: BTreeMap<String, Tensor<T>>,
+    /// The quantized ones. A file holds each as I8, with its outputs on the last axis, beside
+    /// `NAME.scale` and, if it is calibrated, `NAME.input_range`.
+    pub quantized: BTreeMap<String, Arc<IntegerMatrix>>,
 }
 
 fn damaged(error: impl std::fmt::Display) -> Error {
     Error::Format(format!("this is no sound safetensors file: {error}"))
+}
+
+fn about(name: &str, problem: impl std::fmt::Display) -> Error {
+    Error::Format(format!("tensor `{name}`: {problem}"))
+}
+
+fn by_name<V>(named: impl IntoIterator<Item = (String, V)>) -> Result<BTreeMap<String, V>> {
+    let mut all = BTreeMap::new();
+    for (name, value) in named {
+        if all.insert(name.clone(), value).is_some() {
+            return Err(Error::Data(format!("two tensors are called `{name}`")));
+        }
+    }
+    Ok(all)
+}
+
+fn encode<T: Scalar>(shape: &[usize], values: &[T]) -> (Dtype, Vec<usize>, Vec<u8>) {
+    let (shape, values) = (shape.to_vec(), values.iter().map(|value| value.as_f64()));
+    match size_of::<T>() {
+        4 => (Dtype::F32, shape, values.flat_map(|value| (value as f32).to_le_bytes()).collect()),
+        _ => (Dtype::F64, shape, values.flat_map(f64::to_le_bytes).collect()),
+    }
 }
 
 fn decode<T: Scalar, const N: usize>(
@@ -44,36 +71,29 @@ fn decode<T: Scalar, const N: usize>(
 }
 
 impl<T: Scalar> Weights<T> {
-    fn collect(named: impl IntoIterator<Item = Result<(String, Tensor<T>)>>) -> Result<Self> {
-        let mut tensors = BTreeMap::new();
-        for entry in named {
-            let (name, tensor) = entry?;
-            match tensors.entry(name) {
-                Entry::Vacant(place) => place.insert(tensor),
-                Entry::Occupied(place) => {
-                    return Err(Error::Data(format!("two tensors are called `{}`", place.key())));
-                }
-            };
-        }
-        Ok(Self { tensors })
-    }
-
     /// A copy of a network's parameters and running statistics.
     pub fn of(model: &(impl Parameters<T> + ?Sized)) -> Result<Self> {
-        let mut named = Vec::new();
-        model.visit(Path::default(), &mut |path, param| {
-            named.push(param.exported().map(|tensor| (path.to_string(), tensor)))
+        let (mut floats, mut integers) = (Vec::new(), Vec::new());
+        model.visit(Path::default(), &mut |path, param| match param.integers() {
+            Some(matrix) => integers.push((path.to_string(), Arc::clone(matrix))),
+            None => floats.push(param.exported().map(|tensor| (path.to_string(), tensor))),
         });
-        Self::collect(named)
+        Ok(Self {
+            tensors: by_name(floats.into_iter().collect::<Result<Vec<_>>>()?)?,
+            quantized: by_name(integers)?,
+        })
     }
 
     /// Gives each tensor the name that `rename` returns, and drops those for which it returns `None`.
     pub fn renamed(self, rename: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        Self::collect(
-            self.tensors
-                .into_iter()
-                .filter_map(|(name, tensor)| Some(Ok((rename(&name)?, tensor)))),
-        )
+        Ok(Self {
+            tensors: by_name(
+                self.tensors.into_iter().filter_map(|(name, own)| Some((rename(&name)?, own))),
+            )?,
+            quantized: by_name(
+                self.quantized.into_iter().filter_map(|(name, own)| Some((rename(&name)?, own))),
+            )?,
+        })
     }
 
     /// Sets every parameter of `model`.
@@ -82,49 +102,52 @@ impl<T: Scalar> Weights<T> {
     /// then the model is as it was.
     pub fn apply(&self, model: &mut (impl Parameters<T> + ?Sized)) -> Result<()> {
         let (mut unused, mut loaded) =
-            (self.tensors.iter().collect::<BTreeMap<_, _>>(), Vec::new());
+            (self.tensors.keys().chain(self.quantized.keys()).collect::<BTreeSet<_>>(), Vec::new());
         model.visit(Path::default(), &mut |path, param| {
             let (name, mut param) = (path.to_string(), param.clone());
-            let imported = match unused.remove(&name) {
-                None => Err(Error::data("the weights have no such tensor")),
-                Some(tensor) if tensor.iter().any(|value| !value.is_finite()) => {
-                    Err(Error::data("a value is not finite"))
-                }
-                Some(tensor) => param.import(tensor),
-            };
-            loaded.push(
-                imported
-                    .map(|()| param.shared())
-                    .map_err(|error| Error::Format(format!("tensor `{name}`: {error}"))),
-            );
+            let contents =
+                match (unused.remove(&name), self.tensors.get(&name), self.quantized.get(&name)) {
+                    (true, Some(tensor), _) if tensor.iter().any(|value| !value.is_finite()) => {
+                        Err(Error::data("a value is not finite"))
+                    }
+                    (true, Some(tensor), _) => {
+                        param.import(tensor).map(|()| Contents::Floats(param.shared()))
+                    }
+                    (true, _, Some(matrix)) => (matrix.shape().require(
+                        matrix.shape() == param.shape(),
+                        format_args!("the shape {}", param.shape()),
+                    ))
+                    .map(|()| Contents::Integers(Arc::clone(matrix))),
+                    _ => Err(Error::data("the weights have no such tensor")),
+                };
+            loaded.push(contents.map_err(|error| about(&name, error)));
         });
         let mut loaded = loaded.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
-        if let Some(name) = unused.keys().next() {
-            return Err(Error::Format(format!(
-                "tensor `{name}`: the network has no such parameter; drop it with `renamed`"
-            )));
+        if let Some(name) = unused.first() {
+            return Err(about(name, "the network has no such parameter; drop it with `renamed`"));
         }
         model.visit_mut(Path::default(), &mut |_, param| {
-            loaded.next().iter().for_each(|value| param.set_shared(value))
+            loaded.next().into_iter().for_each(|own| param.set_contents(own))
         });
         Ok(())
     }
 
     /// The bytes of a safetensors file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let encode = |tensor: &Tensor<T>| -> Vec<u8> {
-            let values = tensor.iter().map(|value| value.as_f64());
-            match size_of::<T>() {
-                4 => values.flat_map(|value| (value as f32).to_le_bytes()).collect(),
-                _ => values.flat_map(f64::to_le_bytes).collect(),
-            }
-        };
-        let (dtype, data) = (
-            if size_of::<T>() == 4 { Dtype::F32 } else { Dtype::F64 },
-            self.tensors.values().map(encode).collect::<Vec<_>>(),
-        );
-        let views = (self.tensors.iter().zip(&data)).map(|((name, tensor), data)| {
-            Ok((name, TensorView::new(dtype, tensor.shape().to_vec(), data)?))
+        let mut all: Vec<_> = self
+            .tensors
+            .iter()
+            .map(|(name, tensor)| (name.clone(), encode(&tensor.shape(), tensor)))
+            .collect();
+        for (name, matrix) in &self.quantized {
+            let Plain { shape, bytes, scales, range } = IntegerMatrix::clone(matrix).into();
+            all.push((name.clone(), (Dtype::I8, shape, bytes)));
+            all.push((format!("{name}.scale"), encode(&[scales.len()], &scales)));
+            all.extend(range.map(|range| (format!("{name}.input_range"), encode(&[2], &range))));
+        }
+        let all = by_name(all)?;
+        let views = all.iter().map(|(name, (dtype, shape, data))| {
+            Ok((name, TensorView::new(*dtype, shape.clone(), data)?))
         });
         let bytes = views
             .collect::<Result<Vec<_>, _>>()
@@ -132,27 +155,46 @@ impl<T: Scalar> Weights<T> {
         bytes.map_err(|error| Error::Format(format!("the weights cannot be saved: {error}")))
     }
 
-    /// Reads the F16, BF16, F32 and F64 tensors of a safetensors file. It passes over I64 and
-    /// boolean ones, which are PyTorch's counters and masks, and refuses any other.
+    /// Reads the F16, BF16, F32, F64 and quantized tensors of a safetensors file. It passes over
+    /// I64 and boolean ones, which are PyTorch's counters and masks, and refuses any other.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let file = SafeTensors::deserialize(bytes).map_err(damaged)?;
-        let weights =
-            file.iter().filter(|(_, view)| !matches!(view.dtype(), Dtype::I64 | Dtype::BOOL));
-        Self::collect(weights.map(|(name, view)| {
+        let file = by_name(SafeTensors::deserialize(bytes).map_err(damaged)?.tensors())?;
+        let mut weights = Self::default();
+        for (name, view) in &file {
             let (shape, data) = (Shape::new(view.shape()).map_err(damaged)?, view.data());
             let tensor = match view.dtype() {
                 Dtype::F16 => decode(shape, data, |word| f16::from_le_bytes(word).into()),
                 Dtype::BF16 => decode(shape, data, |word| bf16::from_le_bytes(word).into()),
                 Dtype::F32 => decode(shape, data, |word| f32::from_le_bytes(word).into()),
                 Dtype::F64 => decode(shape, data, f64::from_le_bytes),
+                Dtype::I8 | Dtype::I64 | Dtype::BOOL => continue,
                 other => {
-                    return Err(Error::Format(format!(
-                        "tensor `{name}` holds {other:?} values, which cannot be read"
-                    )));
+                    return Err(about(name, format_args!("its {other:?} values cannot be read")));
                 }
             };
-            Ok((name.to_owned(), tensor))
-        }))
+            weights.tensors.insert(name.clone(), tensor);
+        }
+        for (name, view) in file.iter().filter(|(_, view)| view.dtype() == Dtype::I8) {
+            let mut take = |part| {
+                weights
+                    .tensors
+                    .remove(&format!("{name}.{part}"))
+                    .map(|own| own.cast::<f32>().to_vec())
+            };
+            let scales = take("scale").ok_or_else(|| about(name, "it has no scales"))?;
+            let range = take("input_range").map(|range| {
+                range.try_into().map_err(|_| about(name, "its range is not two numbers"))
+            });
+            let plain = Plain {
+                shape: view.shape().to_vec(),
+                bytes: view.data().to_vec(),
+                scales,
+                range: range.transpose()?,
+            };
+            let matrix = IntegerMatrix::try_from(plain).map_err(|error| about(name, error))?;
+            weights.quantized.insert(name.clone(), matrix.into());
+        }
+        Ok(weights)
     }
 
     /// Writes a safetensors file, replacing any file there atomically.

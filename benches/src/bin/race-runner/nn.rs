@@ -1,7 +1,7 @@
 //! Multi-layer perceptrons.
 
 use wellfit::Float;
-use wellfit::nn::MlpClassifier;
+use wellfit::nn::{MlpClassifier, MlpClassifierModel, Quantizer};
 use wellfit::prelude::*;
 
 use crate::job::{Inputs, Job};
@@ -16,9 +16,23 @@ fn mlp(job: &Job) -> Result<MlpClassifier> {
         .patience(None))
 }
 
+/// Fits, and then quantizes.
+struct Quantized(MlpClassifier);
+
+impl<F: Float> Fit<Frame<F>, Vec<i64>> for Quantized {
+    type Model = MlpClassifierModel<i64>;
+
+    fn fit_dataset(&self, data: Dataset<'_, Frame<F>, Vec<i64>>) -> Result<Self::Model> {
+        let (mut model, x) = (self.0.fit_dataset(data)?, data.x.view()?);
+        model.quantize(Quantizer::Dynamic, &x.rows(0..x.n_rows().min(256)))?;
+        Ok(model)
+    }
+}
+
 pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
     match job.model.as_str() {
         "mlp" => rounds::classifier(job, inputs, mlp(job)?, |_| None).map(Some),
+        "mlp_int8" => rounds::classifier(job, inputs, Quantized(mlp(job)?), |_| None).map(Some),
         _ => Ok(None),
     }
 }

@@ -146,10 +146,8 @@ impl Autoencoder {
             };
             let code = recipe.forward(&layers[..depth], 0, tape, noisy)?;
             let rebuilt = recipe.forward(&layers[depth..], depth, tape, code)?;
-            let error = match fields.get(1) {
-                Some(&weights) => tape.weighted_loss(Loss::Squared, rebuilt, fields[0], weights)?,
-                None => tape.loss(Loss::Squared, rebuilt, fields[0])?,
-            };
+            let error =
+                tape.weighted_loss(Loss::Squared, rebuilt, fields[0], fields.get(1).copied())?;
             let Some(Sparsity { target, strength }) = self.sparsity else { return Ok(error) };
             let means = tape.mean_over(code, 0)?;
             let divergence = tape.apply(Divergence(target as f32), &[means])?;

@@ -12,7 +12,7 @@ use wellfit_core_linalg::Real;
 
 use super::network::{Network, accessors, validate_training};
 use super::settings::{Part, Task, deviation, estimator, held_input, moments, scaling};
-use crate::{Loss, Training, kernels};
+use crate::{Distillation, Loss, Tape, Training, kernels};
 
 estimator! {
     /// A multi-layer perceptron that tells classes apart. Choose it for many rows of smooth,
@@ -72,45 +72,112 @@ impl<X: Features + ?Sized, Y: Labels + ?Sized> Fit<X, Y> for MlpClassifier {
     type Model = MlpClassifierModel<Y::Label>;
 
     fn fit_dataset(&self, data: Dataset<'_, X, Y>) -> Result<Self::Model> {
-        let (recipe, smoothing) = (self.recipe()?, self.label_smoothing);
+        data.check_supervised()?;
+        let (mut classes, mut codes) = data.y.encode()?;
+        classes.retain_weighted(&mut codes, data.weights);
+        self.learn(data, classes, &codes, None)
+    }
+}
+
+/// A teacher's probabilities for the training and the validation rows.
+struct Lesson {
+    distillation: Distillation,
+    train: DMatrix<f64>,
+    held: Option<DMatrix<f64>>,
+}
+
+impl MlpClassifier {
+    /// Fits on the labels and on the probabilities of a `teacher`, whose classes the model gets.
+    /// To learn from rows without labels too, add them with the teacher's predictions.
+    pub fn distil<X: Features + ?Sized, Y: Labels + ?Sized>(
+        &self,
+        teacher: &impl PredictProba<X, Label = Y::Label>,
+        distillation: Distillation,
+        data: Dataset<'_, X, Y>,
+    ) -> Result<MlpClassifierModel<Y::Label>> {
+        data.check_supervised()?;
+        let Probabilities { classes, values } = teacher.predict_proba(data.x)?;
+        let codes = <Classification as Encodes<Y>>::encode_like(&classes, data.y)?;
+        let held = data.validation.map(|held| teacher.predict_proba(held.x)).transpose()?;
+        let lesson = Lesson { distillation, train: values, held: held.map(|held| held.values) };
+        self.learn(data, classes, &codes, Some(lesson))
+    }
+
+    fn learn<X: Features + ?Sized, Y: Labels + ?Sized>(
+        &self,
+        data: Dataset<'_, X, Y>,
+        classes: Classes<Y::Label>,
+        codes: &[u32],
+        lesson: Option<Lesson>,
+    ) -> Result<MlpClassifierModel<Y::Label>> {
+        let (recipe, smoothing, count) = (self.recipe()?, self.label_smoothing, classes.len());
         check::setting(
             (0.0..=1.0).contains(&smoothing),
             "label_smoothing",
             smoothing,
             "from 0 to 1",
         )?;
-        data.check_supervised()?;
-        let (mut classes, mut codes) = data.y.encode()?;
-        classes.retain_weighted(&mut codes, data.weights);
         classes.require_two()?;
-        let weights = self.class_weight.apply(&codes, classes.len(), data.weights)?;
-        let numbers = |codes: &[u32]| Some(codes.iter().map(|&code| code as f32).collect());
-        MatrixSample::with_matrix(data, None, |sample| {
+        let (entropy, distillation) =
+            (Loss::CrossEntropy { smoothing }, lesson.as_ref().map(|lesson| lesson.distillation));
+        let loss = |tape: &mut Tape, scores, targets, weights| {
+            let Some(distillation) = distillation else {
+                return tape.weighted_loss(entropy, scores, targets, weights);
+            };
+            let (labels, teacher) =
+                (tape.select(targets, 1, 0)?, tape.slice(targets, 1, 1..1 + count)?);
+            let hard = tape.weighted_loss(entropy, scores, labels, weights)?;
+            distillation.mix(tape, hard, scores, teacher, weights)
+        };
+        let weights = self.class_weight.apply(codes, count, data.weights)?;
+        let (network, training) = MatrixSample::with_matrix(data, None, |sample| {
             let (input, held_weights) = (held_input(data, sample.schema)?, &mut None);
             let held = input.as_ref().zip(data.validation).map(|(input, held)| -> Result<_> {
                 let codes = <Classification as Encodes<Y>>::encode_like(&classes, held.y)?;
                 check::same_len("validation targets", held.x.n_rows(), codes.len())?;
-                *held_weights = self.class_weight.apply(&codes, classes.len(), held.weights)?;
-                Ok((input.matrix()?, numbers(&codes)))
+                *held_weights = self.class_weight.apply(&codes, count, held.weights)?;
+                Ok((
+                    input.matrix()?,
+                    targets(&codes, lesson.as_ref().and_then(|lesson| lesson.held.as_ref()))?,
+                ))
             });
+            let targets = targets(codes, lesson.as_ref().map(|lesson| &lesson.train))?;
             let task = Task {
-                train: Part { x: sample.x, targets: numbers(&codes), weights: weights.as_deref() },
+                train: Part { x: sample.x, targets: Some(targets), weights: weights.as_deref() },
                 held: held.transpose()?.map(|(x, targets)| Part {
                     x,
-                    targets,
+                    targets: Some(targets),
                     weights: held_weights.as_deref(),
                 }),
-                classes: Some(&codes),
+                classes: Some(codes),
                 groups: data.groups,
                 scaling: &scaling(&moments(sample)?, deviation),
                 schema: sample.schema,
                 context: sample.context,
             };
-            let (network, training) =
-                Network::learn(&recipe, task, classes.len(), Loss::CrossEntropy { smoothing })?;
-            Ok(MlpClassifierModel { network, classes: classes.clone(), training })
-        })
+            Network::learn(&recipe, task, count, &loss)
+        })?;
+        Ok(MlpClassifierModel { network, classes, training })
     }
+}
+
+/// Each row's class, and then the teacher's probabilities if there are any.
+fn targets(codes: &[u32], teacher: Option<&DMatrix<f64>>) -> Result<Vec<f32>> {
+    check::same_len(
+        "rows of probabilities",
+        codes.len(),
+        teacher.map_or(codes.len(), DMatrix::nrows),
+    )?;
+    let soft = |row| {
+        teacher
+            .into_iter()
+            .flat_map(move |all| (0..all.ncols()).map(move |class| all[(row, class)] as f32))
+    };
+    Ok(codes
+        .iter()
+        .enumerate()
+        .flat_map(|(row, &code)| [code as f32].into_iter().chain(soft(row)))
+        .collect())
 }
 
 /// A fitted [`MlpClassifier`] with labels of type `L`.

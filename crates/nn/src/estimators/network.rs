@@ -8,7 +8,7 @@ use wellfit_core_linalg::parallel::{Chunks, blocks};
 
 use super::settings::{Recipe, Task};
 use crate::train::Scaling;
-use crate::{Activation, Dense, Loss, Product, Training, kernel};
+use crate::{Dense, QuantizationReport, Quantizer, Tape, Tensor, Training, Var, kernel};
 
 /// The rows that pass through all the layers together.
 const BLOCK: usize = 96;
@@ -27,12 +27,13 @@ kernel! {
 }
 
 impl Network {
-    /// Trains a network with this many outputs on the task's targets.
+    /// Trains a network with this many outputs on the `loss` of its scores, the targets and
+    /// the weights.
     pub(super) fn learn(
         recipe: &Recipe<'_>,
         task: Task<'_>,
         outputs: usize,
-        loss: Loss,
+        loss: &(dyn Fn(&mut Tape, Var, Var, Option<Var>) -> Result<Var> + Sync),
     ) -> Result<(Self, Training)> {
         let (inputs, scaling) = (task.schema.clone(), task.scaling.clone());
         let mut layers = recipe.layers(
@@ -42,10 +43,7 @@ impl Network {
         )?;
         let training = recipe.train(&mut layers, task, &|layers, tape, fields| {
             let scores = recipe.forward(layers, 0, tape, fields[0])?;
-            match fields.get(2) {
-                Some(&weights) => tape.weighted_loss(loss, scores, fields[1], weights),
-                None => tape.loss(loss, scores, fields[1]),
-            }
+            loss(tape, scores, fields[1], fields.get(2).copied())
         })?;
         Ok((Self { inputs, scaling, layers }, training))
     }
@@ -70,15 +68,9 @@ impl Network {
         self.scaling.read(x, rows, from);
         // A ReLU or a sigmoid can make something finite of an infinity.
         all_finite(&from[..count * width]).then_some(())?;
-        for Dense { weight, bias, activation } in &self.layers {
-            let relu = *activation == Activation::Relu;
-            let product =
-                Product::new(View::padded(from, count, width, width), weight.matrix()).relu(relu);
-            bias.iter().fold(product, |product, bias| product.bias(bias)).write_here(to);
-            width = weight.shape().width();
-            if !relu {
-                activation.apply(&mut to[..count * width], &mut []);
-            }
+        for layer in &self.layers {
+            layer.apply(&from[..count * width], &mut to[..count * layer.n_outputs()]);
+            width = layer.n_outputs();
             (from, to) = (to, from);
         }
         Some(&from[..count * width]).filter(|outputs| all_finite(outputs))
@@ -126,22 +118,22 @@ impl Network {
 
     /// Returns the number of outputs.
     pub(super) fn validate(&self) -> Result<usize> {
-        let mut width = self.inputs.len();
-        let scaled =
-            [&self.scaling.shift, &self.scaling.scale].iter().all(|values| values.len() == width);
-        check::invariant(
-            scaled && width > 0 && !self.layers.is_empty(),
-            "its scaling does not match its columns",
-        )?;
-        for Dense { weight, bias, activation } in &self.layers {
-            let outputs = weight.shape().width();
-            let fits = weight.shape() == [width, outputs]
-                && outputs > 0
-                && bias.iter().all(|bias| bias.len() == outputs);
-            check::invariant(fits && activation.check().is_ok(), "its layers do not fit together")?;
-            width = outputs;
-        }
-        Ok(width)
+        let [inputs, outputs] = Dense::validate_stack(&self.layers)?;
+        let fits =
+            [self.inputs.len(), self.scaling.shift.len(), self.scaling.scale.len()] == [inputs; 3];
+        check::invariant(fits, "its layers do not match its columns").map(|()| outputs)
+    }
+
+    /// Quantizes the layers, and measures the errors on the rows `x`.
+    pub(super) fn quantize(
+        &mut self,
+        quantizer: Quantizer,
+        x: AnyMatrix<'_>,
+    ) -> Result<QuantizationReport> {
+        self.inputs.check_finite(x)?;
+        let mut sample = Tensor::zeros([x.n_rows(), x.n_cols()]);
+        self.scaling.read(x, 0..x.n_rows(), &mut sample);
+        quantizer.apply(&mut self.layers, &sample)
     }
 }
 
@@ -166,6 +158,16 @@ macro_rules! accessors {
         /// The layers from the columns to the outputs. They act on scaled columns.
         pub fn layers(&self) -> &[$crate::Dense] {
             &self.network.layers
+        }
+
+        /// Turns the weights of those layers into bytes, and reports the errors on the `sample`
+        /// rows. A few hundred are enough.
+        pub fn quantize<X: wellfit_core::Features + ?Sized>(
+            &mut self,
+            quantizer: $crate::Quantizer,
+            sample: &X,
+        ) -> wellfit_core::Result<$crate::QuantizationReport> {
+            self.network.quantize(quantizer, sample.features_like(&self.network.inputs)?.matrix()?)
         }
 
         /// What is taken from each column, and what it is then multiplied by.

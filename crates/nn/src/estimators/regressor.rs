@@ -112,7 +112,10 @@ impl<X: Features + ?Sized, Y: RealTargets + ?Sized> Fit<X, Y> for MlpRegressor {
                 schema: sample.schema,
                 context: sample.context,
             };
-            let (network, training) = Network::learn(&recipe, task, outputs, loss)?;
+            let (network, training) =
+                Network::learn(&recipe, task, outputs, &|tape, scores, y, weights| {
+                    tape.weighted_loss(loss, scores, y, weights)
+                })?;
             let targets = spread.iter().map(|column| (column.mean, deviation(column))).collect();
             Ok(MlpRegressorModel { network, targets, training, shape: PhantomData })
         })

@@ -9,9 +9,7 @@ use wellfit_core::{
 use wellfit_core_linalg::{Moments, column_moments};
 
 use crate::train::Scaling;
-use crate::{
-    Activation, Dense, Dropout, Field, Init, Module, Samples, Tape, Trainer, Training, Var,
-};
+use crate::{Activation, Dense, Dropout, Field, Module, Samples, Tape, Trainer, Training, Var};
 
 /// The fewest rows that are worth holding out to stop by.
 const FEWEST_HELD: f64 = 30.0;
@@ -259,18 +257,8 @@ impl Recipe<'_> {
         stream: u64,
         context: Context<'_>,
     ) -> Result<Vec<Dense>> {
-        let weights: f64 =
-            widths.windows(2).map(|pair| (pair[0] as f64 + 1.0) * pair[1] as f64).sum();
-        context.limits.check("the network's weights", 4.0 * weights)?;
         let rng = &mut generator(derive_seed(self.trainer.seed, u64::MAX - 1), stream);
-        let layer = |(at, pair): (usize, &[usize])| match self.activation {
-            _ if at + 2 == widths.len() => Dense::new(pair[0], pair[1], rng),
-            smooth @ (Activation::Identity | Activation::Sigmoid | Activation::Tanh) => {
-                Dense::new(pair[0], pair[1], rng).activation(smooth)
-            }
-            kinked => Dense::with_init(pair[0], pair[1], Init::He, rng).activation(kinked),
-        };
-        Ok(widths.windows(2).enumerate().map(layer).collect())
+        Dense::stack(widths, self.activation, rng, context.limits)
     }
 
     /// Runs layers whose names count from `first`, with dropout between them.

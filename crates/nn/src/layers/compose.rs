@@ -105,14 +105,29 @@ impl<T: Scalar> Parameters<T> for Sequential<T> {
 }
 
 impl<T: Scalar> Module<T> for Sequential<T> {
-    fn forward(&self, tape: &mut Tape<T>, mut x: Var) -> Result<Var> {
-        let mark = tape.mark();
-        for (name, layer) in &self.layers {
-            x = tape.layer(name, &**layer, x)?;
-            tape.release(mark, &[x]);
-        }
-        Ok(x)
+    fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
+        in_turn(self.layers.iter().map(|(name, layer)| (name, &**layer)), tape, x)
     }
+}
+
+/// Layers of one type that each feed the next.
+impl<T: Scalar, M: Module<T>> Module<T> for Vec<M> {
+    fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
+        in_turn(self.iter().enumerate(), tape, x)
+    }
+}
+
+fn in_turn<'a, T: Scalar, M: Module<T> + ?Sized + 'a>(
+    layers: impl Iterator<Item = (impl fmt::Display, &'a M)>,
+    tape: &mut Tape<T>,
+    mut x: Var,
+) -> Result<Var> {
+    let mark = tape.mark();
+    for (name, layer) in layers {
+        x = tape.layer(name, layer, x)?;
+        tape.release(mark, &[x]);
+    }
+    Ok(x)
 }
 
 /// `body(x) + x`, or `body(x) + shortcut(x)` where the body changes the shape.

@@ -1,8 +1,8 @@
 //! The fully connected layer.
 
 use serde::{Deserialize, Serialize};
-use wellfit_core::Result;
 use wellfit_core::random::Generator;
+use wellfit_core::{Limits, Result, View, check};
 
 use crate::parallel::{Shards, part};
 use crate::{
@@ -36,6 +36,65 @@ impl<T: Scalar> Dense<T> {
             bias: Some(Param::new(Tensor::zeros([outputs]), Role::Bias)),
             activation: Activation::Identity,
         }
+    }
+
+    /// The layers between these widths. All but the last have the `activation`, and
+    /// [`Init::He`] weights if it is one of the ReLU's kind.
+    pub fn stack(
+        widths: &[usize],
+        activation: Activation,
+        rng: &mut Generator,
+        limits: Limits,
+    ) -> Result<Vec<Self>> {
+        let weights: f64 =
+            widths.windows(2).map(|pair| (pair[0] as f64 + 1.0) * pair[1] as f64).sum();
+        limits.check("the network's weights", size_of::<T>() as f64 * weights)?;
+        let layer = |(at, pair): (usize, &[usize])| {
+            let activation = if at + 2 < widths.len() { activation } else { Activation::Identity };
+            let kinked = matches!(
+                activation,
+                Activation::Relu | Activation::LeakyRelu(_) | Activation::Gelu
+            );
+            Self::with_init(pair[0], pair[1], if kinked { Init::He } else { Init::Xavier }, rng)
+                .activation(activation)
+        };
+        Ok(widths.windows(2).enumerate().map(layer).collect())
+    }
+
+    /// Checks that loaded layers each fit the next. Returns their inputs and their outputs.
+    pub fn validate_stack(layers: &[Self]) -> Result<[usize; 2]> {
+        let inputs = layers.first().map_or(0, Self::n_inputs);
+        check::invariant(inputs > 0, "it has no inputs")?;
+        layers.iter().try_fold([inputs; 2], |[_, width], layer| {
+            let outputs = layer.n_outputs();
+            let fits = layer.weight.shape() == [width, outputs]
+                && outputs > 0
+                && layer.bias.iter().all(|bias| bias.len() == outputs);
+            check::invariant(
+                fits && layer.activation.check().is_ok(),
+                "its layers do not fit together",
+            )
+            .map(|()| [inputs, outputs])
+        })
+    }
+
+    /// Runs the rows `x` without a tape.
+    pub(crate) fn apply(&self, x: &[T], out: &mut [T]) {
+        let (bias, inputs, mut activation) =
+            (self.bias.as_ref().map(|bias| &bias[..]), self.n_inputs(), self.activation);
+        if let Some(integers) = self.weight.integers() {
+            integers.multiply(x, bias, out);
+        } else {
+            let product;
+            (product, activation) = fused(
+                View::padded(x, x.len() / inputs, inputs, inputs),
+                &self.weight,
+                bias,
+                activation,
+            );
+            product.write_here(out);
+        }
+        activation.apply(out, &mut []);
     }
 
     wellfit_core::setters! { activation: Activation }
@@ -93,6 +152,18 @@ impl<T: Scalar> Tape<T> {
     }
 }
 
+/// The product of a layer, and what is left of its activation afterwards.
+fn fused<'a, T: Scalar>(
+    x: View<'a, T>,
+    weight: &'a Tensor<T>,
+    bias: Option<&'a [T]>,
+    activation: Activation,
+) -> (Product<'a, T>, Activation) {
+    let relu = activation == Activation::Relu;
+    let product = bias.into_iter().fold(Product::new(x, weight.matrix()).relu(relu), Product::bias);
+    (product, if relu { Activation::Identity } else { activation })
+}
+
 struct Affine<T> {
     activation: Activation,
     slopes: Tensor<T>,
@@ -107,16 +178,24 @@ impl<T: Scalar> Operation<T> for Affine<T> {
             x.shape().width() == inputs,
             format_args!("{inputs} values on the last axis"),
         )?;
-        let mut product =
-            Product::new(x.matrix(), weight.matrix()).relu(activation == Activation::Relu);
         if let Some(bias) = pass.optional(2) {
             bias.shape()
                 .require(bias.len() == outputs, format_args!("a bias of {outputs} values"))?;
-            product = product.bias(bias);
         }
         let mut y = pass.pool().tensor(x.shape().with_width(outputs));
-        product.write(&mut y);
-        if !matches!(activation, Activation::Identity | Activation::Relu) {
+        let bias = pass.optional(2).map(|bias| &bias[..]);
+        let activation = match pass.integers(1) {
+            Some(integers) => {
+                integers.multiply(x, bias, &mut y);
+                activation
+            }
+            None => {
+                let (product, rest) = fused(x.matrix(), weight, bias, activation);
+                product.write(&mut y);
+                rest
+            }
+        };
+        if activation != Activation::Identity {
             self.slopes = activation.slopes(pass, &y);
             Shards::new(y.len(), activation.work())
                 .fill([&mut y, &mut self.slopes], |_, [y, slopes]| activation.apply(y, slopes));

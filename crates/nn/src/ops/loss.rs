@@ -80,8 +80,9 @@ impl<T: Scalar> Tape<T> {
         loss: Loss,
         scores: Var,
         targets: Var,
-        weights: Var,
+        weights: impl Into<Option<Var>>,
     ) -> Result<Var> {
+        let Some(weights) = weights.into() else { return self.loss(loss, scores, targets) };
         self.apply(
             Mean { loss, slopes: Tensor::default(), share: 0.0 },
             &[scores, targets, weights],

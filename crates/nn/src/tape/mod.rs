@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use wellfit_core::{Error, Result};
 
-use crate::{Module, Param, Parameters, Path, Pool, Role, Scalar, Shape, Tensor, kernels};
+use crate::{
+    IntegerMatrix, Module, Param, Parameters, Path, Pool, Role, Scalar, Shape, Tensor, kernels,
+};
 use operation::Slot;
 pub use operation::{Backward, Forward, Operation, Window};
 pub(crate) use trace::Trace;
@@ -35,7 +37,7 @@ pub struct Var {
 
 enum Value<T> {
     Own(Tensor<T>),
-    Shared(Arc<Tensor<T>>),
+    Shared(Arc<Tensor<T>>, Option<Arc<IntegerMatrix>>),
     Released,
 }
 
@@ -49,7 +51,7 @@ impl<T> Node<T> {
     fn value(&self) -> &Tensor<T> {
         match &self.value {
             Value::Own(value) => value,
-            Value::Shared(value) => value,
+            Value::Shared(value, _) => value,
             Value::Released => panic!("the tape has released this value"),
         }
     }
@@ -166,11 +168,14 @@ impl<T: Scalar> Tape<T> {
 
     /// Borrows a parameter. The gradients of all its uses add up.
     pub fn param(&mut self, param: &Param<T>) -> Var {
-        if let Some(node) = self.node_of(param) {
+        if let Some(node) = self.node_of(param.id()) {
             return Var { node, pass: self.pass };
         }
         let trained = param.role() != Role::State;
-        let var = self.push(Value::Shared(param.shared()), trained && !param.is_frozen());
+        let var = self.push(
+            Value::Shared(param.shared(), param.integers().cloned()),
+            trained && !param.is_frozen(),
+        );
         self.params.push((param.id(), var.node));
         if let Some(trace) = self.trace.as_mut().filter(|_| trained) {
             trace.param(param.len());
@@ -178,13 +183,13 @@ impl<T: Scalar> Tape<T> {
         var
     }
 
-    fn node_of(&self, param: &Param<T>) -> Option<usize> {
-        self.params.iter().find(|(id, _)| *id == param.id()).map(|&(_, node)| node)
+    pub(crate) fn node_of(&self, identity: u64) -> Option<usize> {
+        self.params.iter().find(|(id, _)| *id == identity).map(|&(_, node)| node)
     }
 
     fn check(&self, var: Var) -> Result<()> {
         match self.nodes.get(var.node).filter(|_| var.pass == self.pass) {
-            Some(Node { value: Value::Own(_) | Value::Shared(_), .. }) => Ok(()),
+            Some(Node { value: Value::Own(_) | Value::Shared(..), .. }) => Ok(()),
             _ => Err(Error::data("a variable is from an earlier pass, or has been released")),
         }
     }
@@ -289,7 +294,7 @@ impl<T: Scalar> Tape<T> {
 
     /// In inference, gives back the memory of everything since the `mark` but `keep`.
     pub fn release(&mut self, mark: usize, keep: &[Var]) {
-        if self.mode != Mode::Inference {
+        if self.mode != Mode::Inference || self.trace.is_some() {
             return;
         }
         for (at, node) in self.nodes.iter_mut().enumerate().skip(mark) {
@@ -341,7 +346,7 @@ impl<T: Scalar> Tape<T> {
 
     /// The gradient of a parameter, if the loss depends on it and it is not frozen.
     pub fn gradient_of(&self, param: &Param<T>) -> Option<&Tensor<T>> {
-        self.gradients.get(self.node_of(param)?)?.as_ref()
+        self.gradients.get(self.node_of(param.id())?)?.as_ref()
     }
 
     /// The length of all the parameters' gradients together.

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use wellfit_core::Result;
 
-use super::{Mode, Node, Var};
-use crate::{Activation, Pool, Scalar, Tensor};
+use super::{Mode, Node, Value, Var};
+use crate::{Activation, IntegerMatrix, Pool, Scalar, Tensor};
 
 /// One differentiable step, as coarse as it can be made.
 ///
@@ -96,6 +96,14 @@ impl<'a, T: Scalar> Forward<'a, T> {
     /// One input, if there are that many.
     pub fn optional(&self, at: usize) -> Option<&'a Tensor<T>> {
         (at < self.inputs.len()).then(|| self.input(at))
+    }
+
+    /// The bytes of an input that is a quantized parameter, in [`Mode::Inference`].
+    pub fn integers(&self, at: usize) -> Option<&'a IntegerMatrix> {
+        match &self.nodes[self.inputs.get(at)?.node].value {
+            Value::Shared(_, integers) if self.mode == Mode::Inference => integers.as_deref(),
+            _ => None,
+        }
     }
 
     /// Whether a gradient is needed of this input, which may be absent.

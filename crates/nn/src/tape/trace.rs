@@ -30,7 +30,8 @@ pub(crate) struct Trace {
     pub(crate) gradients: Vec<Option<f64>>,
     /// The node of the data that the first weights multiply, if nothing learned came before them.
     pub(crate) data: Option<usize>,
-    multiplied: bool,
+    /// The nodes of the first two inputs of each operation that multiplies.
+    pub(crate) products: Vec<[usize; 2]>,
 }
 
 impl Trace {
@@ -74,8 +75,11 @@ impl Trace {
             (field, window) => window.or(field).filter(|_| output.shape().len() > 2),
         });
         let multiply_adds = operation.multiply_adds(pass);
-        if multiply_adds > 0 && !std::mem::replace(&mut self.multiplied, true) {
-            self.data = pass.inputs.first().filter(|_| !pass.wants(0)).map(|data| data.node);
+        if let ([left, right, ..], 1..) = (pass.inputs, multiply_adds) {
+            if self.products.is_empty() && !pass.wants(0) {
+                self.data = Some(left.node);
+            }
+            self.products.push([left.node, right.node]);
         }
         if let Some(layer) = self.open.last_mut() {
             layer.acts = true;

@@ -1,5 +1,6 @@
 //! Networks, through their public interface.
 
+mod deployment;
 mod estimators;
 mod findings;
 mod layers;
