@@ -1,4 +1,6 @@
-//! The command-line plumbing that the `study` and `predict` examples share.
+//! The command-line plumbing and the data that examples share.
+
+pub mod pictures;
 
 use std::process::ExitCode;
 

@@ -60,7 +60,8 @@ fn the_exact_likelihood_rises_in_training() -> Result<()> {
 
 #[test]
 fn gibbs_chains_visit_each_state_as_often_as_it_is_likely() -> Result<()> {
-    let model = RbmModel::new(&dmatrix![2.0, -1.0, 0.5; -1.5, 1.0, 1.0], &[-1.0, 0.3], &[0.2, 0.0, -1.0])?;
+    let model =
+        RbmModel::new(&dmatrix![2.0, -1.0, 0.5; -1.5, 1.0, 1.0], &[-1.0, 0.3], &[0.2, 0.0, -1.0])?;
     let ends = model.gibbs(&DMatrix::<f32>::zeros(20_000, 2), 20, 0)?.to_matrix();
     let mut shares = [0.0; 4];
     ends.row_iter().for_each(|row| shares[(2.0 * row[0] + row[1]) as usize] += 1.0 / 20_000.0);

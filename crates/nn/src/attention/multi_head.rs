@@ -30,7 +30,11 @@ pub struct MultiHeadAttention<T: Scalar = f32> {
 }
 
 /// Weights within `1/√inputs` of 0, which start each residual branch small.
-pub(super) fn small_dense<T: Scalar>(inputs: usize, outputs: usize, rng: &mut Generator) -> Dense<T> {
+pub(super) fn small_dense<T: Scalar>(
+    inputs: usize,
+    outputs: usize,
+    rng: &mut Generator,
+) -> Dense<T> {
     Dense::with_init(inputs, outputs, Init::Uniform((inputs as f64).sqrt().recip()), rng)
 }
 
@@ -57,7 +61,13 @@ impl<T: Scalar> MultiHeadAttention<T> {
 
     /// Lets the steps of `x` attend to those of `memory`, or without one, to each other. The `mask`
     /// is `[batch, keys]`, with 0 for the keys to ignore.
-    pub fn attend(&self, tape: &mut Tape<T>, x: Var, memory: Option<Var>, mask: Option<Var>) -> Result<Var> {
+    pub fn attend(
+        &self,
+        tape: &mut Tape<T>,
+        x: Var,
+        memory: Option<Var>,
+        mask: Option<Var>,
+    ) -> Result<Var> {
         let sources = self.sources(tape, x, memory)?;
         Ok(self.finish(tape, sources, mask, false)?.0)
     }
@@ -104,11 +114,13 @@ impl<T: Scalar> MultiHeadAttention<T> {
 
     /// Some of the queries (0), keys (1) and values (2) of `x`.
     fn project(&self, tape: &mut Tape<T>, x: Var, parts: Range<usize>) -> Result<Var> {
-        let (mut weight, mut bias) = (tape.param(&self.in_proj_weight), tape.param(&self.in_proj_bias));
+        let (mut weight, mut bias) =
+            (tape.param(&self.in_proj_weight), tape.param(&self.in_proj_bias));
         if parts.len() < 3 {
             let width = self.out_proj.n_inputs();
             let columns = parts.start * width..parts.end * width;
-            (weight, bias) = (tape.slice(weight, 1, columns.clone())?, tape.slice(bias, 0, columns)?);
+            (weight, bias) =
+                (tape.slice(weight, 1, columns.clone())?, tape.slice(bias, 0, columns)?);
         }
         tape.dense(x, weight, Some(bias), Activation::Identity)
     }
@@ -116,7 +128,9 @@ impl<T: Scalar> MultiHeadAttention<T> {
     fn sources(&self, tape: &mut Tape<T>, x: Var, memory: Option<Var>) -> Result<Sources> {
         Ok(match memory {
             None => Sources::Together(self.project(tape, x, 0..3)?),
-            Some(memory) => Sources::Paired([self.project(tape, x, 0..1)?, self.project(tape, memory, 1..3)?]),
+            Some(memory) => {
+                Sources::Paired([self.project(tape, x, 0..1)?, self.project(tape, memory, 1..3)?])
+            }
         })
     }
 

@@ -71,7 +71,13 @@ impl Attention {
     }
 
     /// The weighted values, `[batch, queries, width of the values]`.
-    pub fn run<T: Scalar>(&self, tape: &mut Tape<T>, queries: Var, keys: Var, values: Var) -> Result<Var> {
+    pub fn run<T: Scalar>(
+        &self,
+        tape: &mut Tape<T>,
+        queries: Var,
+        keys: Var,
+        values: Var,
+    ) -> Result<Var> {
         Ok(self.apply(tape, Sources::Apart([queries, keys, values]), false)?.0)
     }
 
@@ -137,7 +143,12 @@ impl<'a, T: Scalar> Side<'a, T> {
 
     #[inline(always)]
     fn view(&self, sample: usize, head: usize, steps: Range<usize>) -> View<'a, T> {
-        matrix(&self.all[self.start(sample, head, steps.start)..], steps.len(), self.width, self.stride)
+        matrix(
+            &self.all[self.start(sample, head, steps.start)..],
+            steps.len(),
+            self.width,
+            self.stride,
+        )
     }
 
     #[inline(always)]
@@ -307,12 +318,21 @@ impl<T: Scalar> Attend<T> {
             let (steps, stride, width) = (shape[1], shape[2], shape[2] / parts);
             let allowed = format_args!("a divisor of the width, {width}");
             check::setting(width.is_multiple_of(heads), "heads", heads, allowed)?;
-            Result::Ok(Side { all, input, steps, stride, offset: part * width, width: width / heads })
+            Result::Ok(Side {
+                all,
+                input,
+                steps,
+                stride,
+                offset: part * width,
+                width: width / heads,
+            })
         };
         let [q, k, v] = self.places.map(side);
         let sides @ [q, k, v] = [q?, k?, v?];
         let (keys, width) = (k.steps, heads * k.width);
-        pass.input(q.input).shape().require(q.width == k.width, format_args!("queries of width {width}"))?;
+        pass.input(q.input)
+            .shape()
+            .require(q.width == k.width, format_args!("queries of width {width}"))?;
         pass.input(v.input).shape().require(v.steps == keys, format_args!("{keys} values"))?;
         let mask = self.settings.mask.map(|_| pass.input(MASK));
         let vector = self.settings.additive.map(|_| pass.input(VECTOR));
@@ -343,11 +363,16 @@ impl<T: Scalar> Operation<T> for Attend<T> {
         let job = self.job(pass)?;
         let [q, k, v] = job.sides;
         if pass.is_recorded() || self.shown.is_some() {
-            Limits::default().check_matrix::<T>("the attention weights", job.batch, job.weights_len())?;
+            Limits::default().check_matrix::<T>(
+                "the attention weights",
+                job.batch,
+                job.weights_len(),
+            )?;
             self.weights = job.pool.tensor([job.batch, job.weights_len()]);
         }
         let mut out = job.pool.tensor([job.batch, q.steps, job.heads * v.width]);
-        job.shards().fill([&mut self.weights, &mut out], |at, [kept, out]| forward(&job, at, kept, out));
+        job.shards()
+            .fill([&mut self.weights, &mut out], |at, [kept, out]| forward(&job, at, kept, out));
         if let Some(shown) = &mut self.shown {
             let weight = |at: usize| self.weights[at / k.steps * job.stride + at % k.steps];
             *shown = Tensor::from_fn([job.batch, job.heads, q.steps, k.steps], weight);
@@ -363,11 +388,12 @@ impl<T: Scalar> Operation<T> for Attend<T> {
             false => Tensor::default(),
         });
         let outputs = gradients.each_mut().map(|gradient| &mut gradient[..]);
-        let of_vector = job.shards().sum(job.pool, job.vector.len(), outputs, |at, outputs, sums| {
-            let kept = part(&self.weights, &at, job.weights_len());
-            let dy = part(&gradient, &at, gradient.len() / job.batch);
-            backward(&job, at, kept, dy, outputs, sums);
-        });
+        let of_vector =
+            job.shards().sum(job.pool, job.vector.len(), outputs, |at, outputs, sums| {
+                let kept = part(&self.weights, &at, job.weights_len());
+                let dy = part(&gradient, &at, gradient.len() / job.batch);
+                backward(&job, at, kept, dy, outputs, sums);
+            });
         gradients.into_iter().take(used).enumerate().for_each(|(at, own)| pass.give(at, own));
         if self.settings.additive.is_some() {
             pass.give(VECTOR, of_vector);

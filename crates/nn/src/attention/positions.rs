@@ -15,7 +15,12 @@ pub struct Positions<T: Scalar = f32> {
 impl<T: Scalar> Positions<T> {
     /// Vectors that are learned, for up to `steps` positions.
     pub fn learned(steps: usize, width: usize, rng: &mut Generator) -> Self {
-        Self { weight: Param::new(Init::Normal(0.02).tensor([steps, width], [1, 1], rng), Role::Weight) }
+        Self {
+            weight: Param::new(
+                Init::Normal(0.02).tensor([steps, width], [1, 1], rng),
+                Role::Weight,
+            ),
+        }
     }
 
     /// The fixed waves of Vaswani and others (2017): the sine and the cosine of

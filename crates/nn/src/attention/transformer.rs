@@ -5,7 +5,8 @@ use wellfit_core::{Error, Limits, Result, check};
 
 use super::multi_head::{MultiHeadAttention, small_dense};
 use crate::{
-    Activation, Dense, Dropout, LayerNorm, Module, Parameters, Scalar, Tape, Tensor, Var, parameters,
+    Activation, Dense, Dropout, LayerNorm, Module, Parameters, Scalar, Tape, Tensor, Var,
+    parameters,
 };
 
 /// The settings of a transformer's encoder or decoder, over `[batch, steps, width]`.
@@ -88,7 +89,8 @@ impl TransformerLayers {
         Limits::default().check("the transformer's weights", bytes)?;
         let norm = || LayerNorm::new(width).eps(self.eps);
         let layer = |_| {
-            let mut attention = || Result::Ok(MultiHeadAttention::new(width, heads, rng)?.dropout(dropout));
+            let mut attention =
+                || Result::Ok(MultiHeadAttention::new(width, heads, rng)?.dropout(dropout));
             Ok(Layer {
                 self_attn: attention()?.causal(self.causal),
                 multihead_attn: decodes.then(attention).transpose()?,
@@ -145,15 +147,16 @@ impl<T: Scalar> Layer<T> {
         let mut norms = [("norm1", &self.norm1), ("norm2", &self.norm2)]
             .into_iter()
             .chain(self.norm3.as_ref().map(|norm| ("norm3", norm)));
-        let mut branch = |tape: &mut Tape<T>, body: &mut dyn FnMut(&mut Tape<T>, Var) -> Result<Var>| {
-            let (name, norm) = norms.next().expect("a normalisation for each branch");
-            let input = if settings.norm_first { tape.layer(name, norm, x)? } else { x };
-            let change = body(tape, input)?;
-            let change = dropout.forward(tape, change)?;
-            let sum = tape.add(x, change)?;
-            x = if settings.norm_first { sum } else { tape.layer(name, norm, sum)? };
-            Ok(x)
-        };
+        let mut branch =
+            |tape: &mut Tape<T>, body: &mut dyn FnMut(&mut Tape<T>, Var) -> Result<Var>| {
+                let (name, norm) = norms.next().expect("a normalisation for each branch");
+                let input = if settings.norm_first { tape.layer(name, norm, x)? } else { x };
+                let change = body(tape, input)?;
+                let change = dropout.forward(tape, change)?;
+                let sum = tape.add(x, change)?;
+                x = if settings.norm_first { sum } else { tape.layer(name, norm, sum)? };
+                Ok(x)
+            };
         let attentions = [
             ("self_attn", Some(&self.self_attn), None, around.mask),
             ("multihead_attn", self.multihead_attn.as_ref(), around.memory, around.memory_mask),
@@ -161,10 +164,14 @@ impl<T: Scalar> Layer<T> {
         for (at, (name, attention, memory, mask)) in attentions.into_iter().enumerate() {
             let Some(attention) = attention else { continue };
             branch(tape, &mut |tape, x| {
-                tape.scope(name, || attention.kind(), |tape| match caches.get_mut(at) {
-                    Some(cache) => attention.attend_cached(tape, x, memory, mask, cache),
-                    None => attention.attend(tape, x, memory, mask),
-                })
+                tape.scope(
+                    name,
+                    || attention.kind(),
+                    |tape| match caches.get_mut(at) {
+                        Some(cache) => attention.attend_cached(tape, x, memory, mask, cache),
+                        None => attention.attend(tape, x, memory, mask),
+                    },
+                )
             })?;
         }
         branch(tape, &mut |tape, x| {

@@ -31,7 +31,8 @@ impl Augment {
                 let (mut rng, from) = (generator(seed, image as u64), &from[image * len..]);
                 let mirrored = self.flip && rng.random();
                 let [down, across] = [(); 2].map(|()| rng.random_range(0..=2 * crop));
-                let kept = |shift, len: usize| crop.saturating_sub(shift)..len.min(len + crop - shift);
+                let kept =
+                    |shift, len: usize| crop.saturating_sub(shift)..len.min(len + crop - shift);
                 for y in kept(down, height) {
                     for x in kept(across, width) {
                         let new = y * width + if mirrored { width - 1 - x } else { x };

@@ -42,7 +42,8 @@ fn gather<F: Scalar>(plan: &Plan, rows: Range<usize>, x: &[F], patches: &mut [F]
     macro_rules! copy {
         ($c:expr) => {
             each_pair(plan, rows, |pixel, tap, source| {
-                patches[(pixel * taps + tap) * $c..][..$c].copy_from_slice(&x[source * inputs..][..$c])
+                patches[(pixel * taps + tap) * $c..][..$c]
+                    .copy_from_slice(&x[source * inputs..][..$c])
             })
         };
     }
@@ -65,7 +66,13 @@ fn row_blocks(plan: &Plan, len: usize) -> impl Iterator<Item = (Range<usize>, us
         .map(move |rows| (rows.clone(), rows.start * width, rows.len() * width))
 }
 
-pub(super) fn forward<F: Scalar>(plan: &Plan, filters: &[F], x: &[F], y: &mut [F], patches: &mut [F]) {
+pub(super) fn forward<F: Scalar>(
+    plan: &Plan,
+    filters: &[F],
+    x: &[F],
+    y: &mut [F],
+    patches: &mut [F],
+) {
     let (depth, (c, k)) = (plan.slide.taps() * plan.bundle.0, plan.bundle);
     for (rows, first, n) in row_blocks(plan, y.len()) {
         for bundle in 0..plan.bundles {

@@ -91,7 +91,8 @@ pub struct ResidualBlock<T: Scalar = f32> {
 impl<T: Scalar> ResidualBlock<T> {
     /// A block that divides the height and width by `stride`.
     pub fn new(inputs: usize, outputs: usize, stride: usize, rng: &mut Generator) -> Result<Self> {
-        let (conv1, mut downsample) = (filters(inputs, outputs, 3, stride).build(rng)?, Sequential::new());
+        let (conv1, mut downsample) =
+            (filters(inputs, outputs, 3, stride).build(rng)?, Sequential::new());
         if stride > 1 || inputs != outputs {
             let conv = filters(inputs, outputs, 1, stride).build(rng)?;
             downsample = downsample.then(conv).then(BatchNorm::new(outputs));
@@ -113,7 +114,9 @@ impl<T: Scalar> Parameters<T> for ResidualBlock<T> {
 impl<T: Scalar> Module<T> for ResidualBlock<T> {
     fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
         let mut body = x;
-        for (name, conv, norm) in [("conv1", &self.conv1, &self.bn1), ("conv2", &self.conv2, &self.bn2)] {
+        for (name, conv, norm) in
+            [("conv1", &self.conv1, &self.bn1), ("conv2", &self.conv2, &self.bn2)]
+        {
             let kind = || format!("{}, {}", conv.kind(), norm.kind());
             body = tape.scope(name, kind, |tape| normalised(tape, body, conv, norm, false))?;
         }

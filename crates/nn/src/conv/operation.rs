@@ -32,7 +32,11 @@ impl Geometry {
 
     /// The plain convolution for the pass's input and weights, and the shape of the output.
     pub(super) fn plan<T: Scalar>(&self, pass: &Forward<'_, T>) -> Result<(Plan, Shape)> {
-        let (slide, shape, weights) = (self.slide, pass.input(0).shape(), pass.input(1).shape());
+        self.plan_for(pass.input(0).shape(), pass.input(1).shape())
+    }
+
+    pub(super) fn plan_for(&self, shape: Shape, weights: Shape) -> Result<(Plan, Shape)> {
+        let slide = self.slide;
         let ((batch, size, channels), expected) = (slide.split(shape)?, self.weight_shape()?);
         let inputs = self.inputs;
         shape.require(channels == inputs, format_args!("{inputs} channels on the last axis"))?;
@@ -41,7 +45,8 @@ impl Geometry {
             None => slide.output(size).map(|output| (output, [size, output]))?,
             Some(extra) => {
                 let output = [0, 1].map(|axis| {
-                    let full = (size[axis] - 1) * slide.stride[axis] + slide.span(axis) + extra[axis];
+                    let full =
+                        (size[axis] - 1) * slide.stride[axis] + slide.span(axis) + extra[axis];
                     full.saturating_sub(2 * slide.padding[axis])
                 });
                 if output.contains(&0) {
@@ -83,7 +88,8 @@ impl<T: Scalar> Operation<T> for Convolve {
         if let Some(bias) = bias {
             bias.shape().require(bias.len() == shape.width(), "a bias for each output")?;
         }
-        let (filters, mut y) = (Filters::new(&plan, pool, pass.input(1), transposed), pool.tensor(shape));
+        let (filters, mut y) =
+            (Filters::new(&plan, pool, pass.input(1), transposed), pool.tensor(shape));
         plan.shards(shape[0]).fill([&mut y], |images, [y]| {
             let scratch = &mut plan.scratch(pool);
             for block in blocks(images.clone(), plan.block()) {
@@ -103,7 +109,9 @@ impl<T: Scalar> Operation<T> for Convolve {
         let (plan, shape) = self.0.plan(pass).expect("the forward pass checked the shapes");
         if pass.wants(2) {
             let (width, shards) = (shape.width(), Shards::new(shape.rows(), 4 * shape.width()));
-            let sums = shards.sum(pass.pool(), width, [], |rows, [], sums| kernels::add_rows(sums, part(&gradient, &rows, width)));
+            let sums = shards.sum(pass.pool(), width, [], |rows, [], sums| {
+                kernels::add_rows(sums, part(&gradient, &rows, width))
+            });
             pass.give(2, sums);
         }
         let len = shape[1..].iter().product();
@@ -120,7 +128,9 @@ impl<T: Scalar> Operation<T> for Convolve {
         let field = self.0.slide.field();
         Some(match self.0.transposed {
             None => field,
-            Some(_) => Window { size: (field.size / field.stride).ceil(), stride: field.stride.recip() },
+            Some(_) => {
+                Window { size: (field.size / field.stride).ceil(), stride: field.stride.recip() }
+            }
         })
     }
 }

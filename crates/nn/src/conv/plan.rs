@@ -13,7 +13,12 @@ use crate::{Pool, Scalar, Tensor, kernel};
 
 /// Rows of `cols` values that start `stride` apart.
 #[inline(always)]
-pub(crate) fn matrix<T: Scalar>(values: &[T], rows: usize, cols: usize, stride: usize) -> View<'_, T> {
+pub(crate) fn matrix<T: Scalar>(
+    values: &[T],
+    rows: usize,
+    cols: usize,
+    stride: usize,
+) -> View<'_, T> {
     View::strided(values, rows, cols, (stride, 1))
 }
 
@@ -55,7 +60,8 @@ impl Plan {
         let (c, k) = (inputs / groups, outputs / groups);
         let fills = |merged: &usize| groups.is_multiple_of(*merged) && merged * c.min(k) >= WIDTH;
         let merged = (1..groups).find(fills).unwrap_or(groups);
-        let (bundles, bundle, method) = (groups / merged, (merged * c, merged * k), Method::Patches);
+        let (bundles, bundle, method) =
+            (groups / merged, (merged * c, merged * k), Method::Patches);
         let plan = Self { slide, input, output, inputs, outputs, groups, bundles, bundle, method };
         if (c, k) == (1, 1) && groups > 1 {
             return Self { bundles: groups, bundle: (1, 1), method: Method::Depthwise, ..plan };
@@ -104,7 +110,9 @@ impl Plan {
     /// The room that [`forward`] and [`backward`] work in.
     pub(crate) fn scratch<T: Scalar>(&self, pool: &Pool<T>) -> Tensor<T> {
         pool.tensor([match self.method {
-            Method::Patches => direct::height(self) * self.output[1] * self.slide.taps() * self.bundle.0,
+            Method::Patches => {
+                direct::height(self) * self.output[1] * self.slide.taps() * self.bundle.0
+            }
             Method::Depthwise => 0,
             Method::Winograd => 2 * POINTS * winograd::slot(self, TILES),
         }])
@@ -127,7 +135,12 @@ impl Plan {
     }
 
     /// Lends `body` zeroed sums for [`backward`], and leaves them in `taps`, which are zeros.
-    pub(crate) fn with_sums<T: Scalar>(&self, pool: &Pool<T>, taps: &mut [T], body: impl FnOnce(&mut [T])) {
+    pub(crate) fn with_sums<T: Scalar>(
+        &self,
+        pool: &Pool<T>,
+        taps: &mut [T],
+        body: impl FnOnce(&mut [T]),
+    ) {
         if self.method != Method::Winograd || taps.is_empty() {
             return body(taps);
         }

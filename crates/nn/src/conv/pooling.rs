@@ -87,7 +87,8 @@ impl<T: Scalar> Module<T> for GlobalPooling {
         let shape = tape.shape(x);
         let slide = Slide::new(shape.len().clamp(3, 4) - 2, [1; 2]);
         let (batch, kernel, channels) = slide.split(shape)?;
-        let pooled = tape.apply(Reduce { max: *self == Self::Max, slide: Slide { kernel, ..slide } }, &[x])?;
+        let pooled =
+            tape.apply(Reduce { max: *self == Self::Max, slide: Slide { kernel, ..slide } }, &[x])?;
         tape.reshape(pooled, [batch, channels])
     }
 
@@ -165,11 +166,13 @@ kernel! {
 
 impl<T: Scalar> Operation<T> for Reduce {
     fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>> {
-        let (x, (batch, input, channels)) = (pass.input(0), self.slide.split(pass.input(0).shape())?);
+        let (x, (batch, input, channels)) =
+            (pass.input(0), self.slide.split(pass.input(0).shape())?);
         let images = Images { input, output: self.slide.output(input)?, channels };
         let mut y = pass.pool().tensor(self.slide.join(batch, images.output, channels)?);
         let len = input[0] * input[1] * channels;
-        Shards::new(batch, 4 * len).fill([&mut y], |at, [y]| forward(self, images, part(x, &at, len), y));
+        Shards::new(batch, 4 * len)
+            .fill([&mut y], |at, [y]| forward(self, images, part(x, &at, len), y));
         Ok(y)
     }
 

@@ -97,9 +97,7 @@ impl Slide {
     /// The places that the window takes on an image of this size.
     pub(crate) fn output(&self, input: [usize; 2]) -> Result<[usize; 2]> {
         let along = |axis: usize| match (input[axis] + 2 * self.padding[axis], self.span(axis)) {
-            (room, span) if room >= span => {
-                Ok((room - span) / self.stride[axis] + 1)
-            }
+            (room, span) if room >= span => Ok((room - span) / self.stride[axis] + 1),
             (room, span) => Err(Error::data(format_args!(
                 "a window of {span} does not fit an input of {}, padded to {room}",
                 input[axis]

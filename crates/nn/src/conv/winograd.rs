@@ -148,7 +148,8 @@ impl<const N: usize> Square<N> {
     #[inline(always)]
     fn of_tile(tile: [usize; 3], size: [usize; 2], padding: [usize; 2], channels: usize) -> Self {
         let place = |axis: usize, at: usize| (4 * tile[axis + 1] + at).wrapping_sub(padding[axis]);
-        let row = |y| if y < size[0] { (tile[0] * size[0] + y) * size[1] * channels } else { OUTSIDE };
+        let row =
+            |y| if y < size[0] { (tile[0] * size[0] + y) * size[1] * channels } else { OUTSIDE };
         let col = |x| if x < size[1] { x * channels } else { OUTSIDE };
         Self {
             rows: std::array::from_fn(|i| row(place(0, i))),
@@ -189,7 +190,8 @@ fn transform<S: Simd, F: Lane, L: Line<I, O>, const I: usize, const O: usize, co
                 let at = target.rows[i] + target.cols[j] + channel;
                 if at <= last_written {
                     let to = &mut to[at..][..lanes];
-                    let sum = if ADD { row[j] + Vector::<F, S>::from_slice(simd, to) } else { row[j] };
+                    let sum =
+                        if ADD { row[j] + Vector::<F, S>::from_slice(simd, to) } else { row[j] };
                     sum.store_slice(to);
                 }
             }

@@ -4,8 +4,8 @@ use wellfit_core::{Result, check};
 
 use crate::parallel::{Shards, part};
 use crate::{
-    Activation, Backward, Forward, Mode, Module, Operation, Param, Parameters, Role, Scalar, Tape,
-    Tensor, Var, kernel, kernels, parameters,
+    Activation, Backward, Forward, Mode, Module, Operation, Param, Parameters, Role, Scalar, Shape,
+    Tape, Tensor, Var, kernel, kernels, parameters,
 };
 
 /// `weight · (x − mean) / √(variance + eps) + bias` for each channel of the last axis, with the
@@ -53,30 +53,48 @@ impl<T: Scalar> Parameters<T> for BatchNorm<T> {
     parameters!(T: weight, bias, running_mean, running_var);
 }
 
-impl<T: Scalar> Module<T> for BatchNorm<T> {
-    fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
+impl<T: Scalar> BatchNorm<T> {
+    fn uses_batch(&self, tape: &Tape<T>, rows: usize) -> bool {
+        tape.mode() == Mode::Training && !self.running_mean.is_frozen() && rows > 1
+    }
+
+    /// The operation for this many rows, and the last four of its inputs.
+    pub(crate) fn begin(
+        &self,
+        tape: &mut Tape<T>,
+        rows: usize,
+    ) -> Result<(Normalise<T>, [Var; 4])> {
         let Self { momentum, eps, relu, .. } = *self;
         check::positive("eps", eps)?;
         check::setting((0.0..=1.0).contains(&momentum), "momentum", momentum, "from 0 to 1")?;
-        let rows = tape.shape(x).rows();
-        let of_batch = tape.mode() == Mode::Training && !self.running_mean.is_frozen() && rows > 1;
-        let own = [&self.weight, &self.bias, &self.running_mean, &self.running_var]
-            .map(|param| tape.param(param));
-        let operation = Normalise {
-            eps,
-            relu,
-            of_batch,
-            moments: Default::default(),
-            table: Tensor::default(),
-        };
-        let inputs = [x, own[0], own[1], own[2], own[3]];
-        let (y, [mean, mut variance]) =
-            tape.apply_with(operation, &inputs, |done| std::mem::take(&mut done.moments))?;
-        if of_batch {
+        let (of_batch, (moments, table)) = (self.uses_batch(tape, rows), Default::default());
+        let own = [&self.weight, &self.bias, &self.running_mean, &self.running_var];
+        Ok((Normalise { eps, relu, of_batch, moments, table }, own.map(|param| tape.param(param))))
+    }
+
+    /// Moves the running statistics towards those that the operation used.
+    pub(crate) fn end(
+        &self,
+        tape: &mut Tape<T>,
+        rows: usize,
+        [mean, mut variance]: [Tensor<T>; 2],
+    ) {
+        if self.uses_batch(tape, rows) {
             kernels::scale(&mut variance, T::of(rows as f64 / (rows - 1) as f64));
-            tape.blend(&self.running_mean, mean, momentum);
-            tape.blend(&self.running_var, variance, momentum);
+            tape.blend(&self.running_mean, mean, self.momentum);
+            tape.blend(&self.running_var, variance, self.momentum);
         }
+    }
+}
+
+impl<T: Scalar> Module<T> for BatchNorm<T> {
+    fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
+        let rows = tape.shape(x).rows();
+        let (operation, own) = self.begin(tape, rows)?;
+        let inputs = [x, own[0], own[1], own[2], own[3]];
+        let (y, moments) =
+            tape.apply_with(operation, &inputs, |done| std::mem::take(&mut done.moments))?;
+        self.end(tape, rows, moments);
         Ok(y)
     }
 
@@ -85,12 +103,13 @@ impl<T: Scalar> Module<T> for BatchNorm<T> {
     }
 }
 
-struct Normalise<T> {
+/// The operation, in steps that a convolution can also take while its output is in the cache.
+pub(crate) struct Normalise<T> {
     eps: f64,
     relu: bool,
-    of_batch: bool,
+    pub(crate) of_batch: bool,
     /// The means and variances used.
-    moments: [Tensor<T>; 2],
+    pub(crate) moments: [Tensor<T>; 2],
     /// The lines `MEAN` to `TILT`. Each repeats the channels up to a span that fills many vectors.
     table: Tensor<T>,
 }
@@ -125,7 +144,7 @@ fn folded<T: Scalar>(line: &[T], channel: usize, channels: usize) -> f64 {
 kernel! {
     /// Sets the first line of `own` to the means of `x`, and starts the second with the sums of
     /// squared deviations from them. The second pass finds `x` in cache.
-    fn moments<T>(x: &[T], channels: usize, own: &mut [T]) {
+    pub(crate) fn moments<T>(x: &[T], channels: usize, own: &mut [T]) {
         let (means, squares) = own.split_at_mut(own.len() / 2);
         means.chunks_exact_mut(channels).for_each(|means| means.copy_from_slice(&x[..channels]));
         squares.fill(0.0);
@@ -192,18 +211,31 @@ impl<T: Scalar> Normalise<T> {
             .for_each(|cell| *cell = T::of(value));
     }
 
-    /// Merges the shards' moments as Chan, Golub and LeVeque do.
-    fn measure(&mut self, pass: &Forward<'_, T>, x: &Tensor<T>) {
-        let (shards, channels, span) =
-            (Self::shards(x), x.shape().width(), self.table.shape().width());
-        let mut parts = pass.pool().tensor([shards.count(), 2 * span]);
-        shards.fill_each([], &mut parts, |rows, [], own| {
-            moments(part(x, &rows, channels), channels, own)
-        });
+    /// Checks the parameters against the `shape`, and starts from the running statistics.
+    pub(crate) fn prepare(&mut self, pass: &Forward<'_, T>, shape: Shape) -> Result<()> {
+        let first = pass.n_inputs() - 4;
+        let channels = pass.input(first).len();
+        let fits = shape.width() == channels
+            && channels > 0
+            && (1..4).all(|at| pass.input(first + at).len() == channels);
+        shape.require(fits, format_args!("{channels} channels on the last axis"))?;
+        self.table = pass.pool().zeros([TILT + 1, span(channels)]);
+        self.moments = [2, 3].map(|at| pass.pool().copy(pass.input(first + at)));
+        Ok(())
+    }
+
+    /// The room that [`moments`] needs for one part of the batch.
+    pub(crate) fn part_len(&self) -> usize {
+        2 * self.table.shape().width()
+    }
+
+    /// Merges the moments of parts with these numbers of rows, as Chan, Golub and LeVeque do.
+    pub(crate) fn merge<'a>(&mut self, parts: impl Iterator<Item = (usize, &'a [T])> + Clone) {
+        let (channels, span) = (self.moments[0].len(), self.table.shape().width());
         for channel in 0..channels {
             let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0);
-            for (shard, own) in parts.rows().enumerate() {
-                let (more, gap) = (shards.range(shard).len() as f64, own[channel].as_f64() - mean);
+            for (rows, own) in parts.clone() {
+                let (more, gap) = (rows as f64, own[channel].as_f64() - mean);
                 squares += folded(&own[span..], channel, channels)
                     + gap * gap * count * more / (count + more);
                 count += more;
@@ -213,48 +245,50 @@ impl<T: Scalar> Normalise<T> {
                 (T::of(mean), T::of(squares / count));
         }
     }
-}
 
-impl<T: Scalar> Operation<T> for Normalise<T> {
-    fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>> {
-        let [x, gain, bias] = [0, 1, 2].map(|at| pass.input(at));
-        let (shape, channels) = (x.shape(), gain.len());
-        let fits = shape.width() == channels
-            && channels > 0
-            && (2..5).all(|at| pass.input(at).len() == channels);
-        shape.require(fits, format_args!("{channels} channels on the last axis"))?;
-        self.table = pass.pool().zeros([TILT + 1, span(channels)]);
-        self.moments = [3, 4].map(|at| pass.pool().copy(pass.input(at)));
-        if self.of_batch {
-            self.measure(pass, x);
-        }
-        for channel in 0..channels {
-            let [mean, variance, gain, bias] =
+    /// Fills the table from the moments.
+    pub(crate) fn tabulate(&mut self, pass: &Forward<'_, T>) {
+        let [gain, bias] = [4, 3].map(|back| pass.input(pass.n_inputs() - back));
+        for channel in 0..gain.len() {
+            let [mean, variance, own, bias] =
                 [&self.moments[0], &self.moments[1], gain, bias].map(|all| all[channel].as_f64());
             let inverse = (variance + self.eps).sqrt().recip();
             for (line, value) in
-                [(MEAN, mean), (SCALE, gain * inverse), (BIAS, bias), (INVERSE, inverse)]
+                [(MEAN, mean), (SCALE, own * inverse), (BIAS, bias), (INVERSE, inverse)]
             {
-                self.set(line, channel, channels, value);
+                self.set(line, channel, gain.len(), value);
             }
         }
-        let mut y = pass.pool().tensor(shape);
-        Self::shards(x).fill([&mut y], |rows, [y]| {
-            forward(part(x, &rows, channels), &self.table, self.relu, y)
-        });
-        Ok(y)
     }
 
-    fn backward(&mut self, pass: &mut Backward<'_, T>, mut gradient: Tensor<T>) {
-        let (x, span) = (pass.input(0), self.table.shape().width());
-        let (shards, count, channels) =
-            (Self::shards(x), x.shape().rows() as f64, x.shape().width());
-        let sums = shards.sum(pass.pool(), 2 * span, [], |rows, [], sums| {
+    /// Normalises some rows, on this thread.
+    pub(crate) fn apply(&self, x: &[T], y: &mut [T]) {
+        forward(x, &self.table, self.relu, y);
+    }
+
+    /// Normalises all the rows.
+    pub(crate) fn apply_all(&self, pass: &Forward<'_, T>, x: &Tensor<T>) -> Tensor<T> {
+        let (mut y, channels) = (pass.pool().tensor(x.shape()), x.shape().width());
+        Self::shards(x).fill([&mut y], |rows, [y]| self.apply(part(x, &rows, channels), y));
+        y
+    }
+
+    /// Gives the parameters' gradients, and completes the table. Of the batch's `count` rows, `x`
+    /// may leave out those without a gradient.
+    pub(crate) fn reduce(
+        &mut self,
+        pass: &mut Backward<'_, T>,
+        x: &Tensor<T>,
+        gradient: &[T],
+        count: usize,
+    ) {
+        let (span, count, channels) = (self.table.shape().width(), count as f64, x.shape().width());
+        let sums = Self::shards(x).sum(pass.pool(), 2 * span, [], |rows, [], sums| {
             gradient_sums(
                 part(x, &rows, channels),
                 &self.table,
                 self.relu,
-                part(&gradient, &rows, channels),
+                part(gradient, &rows, channels),
                 sums,
             );
         });
@@ -269,12 +303,38 @@ impl<T: Scalar> Operation<T> for Normalise<T> {
                 self.set(TILT, channel, channels, product * inverse * inverse / count);
             }
         }
-        pass.give(1, of_gain);
-        pass.give(2, of_bias);
-        if pass.wants(0) {
-            shards.fill([&mut gradient], |rows, [g]| {
-                backward(part(x, &rows, channels), &self.table, self.relu, g)
+        pass.give(pass.n_inputs() - 4, of_gain);
+        pass.give(pass.n_inputs() - 3, of_bias);
+    }
+
+    /// Turns the gradient of some rows' outputs into that of their inputs `x`, on this thread.
+    pub(crate) fn chain(&self, x: &[T], gradient: &mut [T]) {
+        backward(x, &self.table, self.relu, gradient);
+    }
+}
+
+impl<T: Scalar> Operation<T> for Normalise<T> {
+    fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>> {
+        let x = pass.input(0);
+        self.prepare(pass, x.shape())?;
+        if self.of_batch {
+            let (shards, channels) = (Self::shards(x), x.shape().width());
+            let mut parts = pass.pool().tensor([shards.count(), self.part_len()]);
+            shards.fill_each([], &mut parts, |rows, [], own| {
+                moments(part(x, &rows, channels), channels, own)
             });
+            self.merge((0..shards.count()).map(|at| shards.range(at).len()).zip(parts.rows()));
+        }
+        self.tabulate(pass);
+        Ok(self.apply_all(pass, x))
+    }
+
+    fn backward(&mut self, pass: &mut Backward<'_, T>, mut gradient: Tensor<T>) {
+        let (x, channels) = (pass.input(0), gradient.shape().width());
+        self.reduce(pass, x, &gradient, x.shape().rows());
+        if pass.wants(0) {
+            Self::shards(x)
+                .fill([&mut gradient], |rows, [g]| self.chain(part(x, &rows, channels), g));
             pass.give(0, gradient);
         }
     }

@@ -10,6 +10,7 @@ mod noise;
 
 pub use activation::{Activation, Softmax};
 pub use batch_norm::BatchNorm;
+pub(crate) use batch_norm::{Normalise, moments};
 pub use compose::{Flatten, Reshape, Residual, Sequential};
 pub use dense::Dense;
 pub use embedding::Embedding;

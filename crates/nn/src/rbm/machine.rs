@@ -35,7 +35,9 @@ impl Machine {
 
     pub(super) fn hidden_scores(&self, visible: &[f32], scores: &mut [f32]) {
         let (p, m) = self.shape();
-        Product::new(rows_of(visible, p), rows_of(&self.weights, m)).bias(&self.hidden).write(scores);
+        Product::new(rows_of(visible, p), rows_of(&self.weights, m))
+            .bias(&self.hidden)
+            .write(scores);
     }
 
     pub(super) fn hidden_chances(&self, visible: &[f32], chances: &mut [f32]) {
@@ -43,7 +45,12 @@ impl Machine {
         f32::sigmoid_each(chances);
     }
 
-    pub(super) fn sample_visible(&self, hidden: &[f32], visible: &mut [f32], sampler: &mut Sampler) {
+    pub(super) fn sample_visible(
+        &self,
+        hidden: &[f32],
+        visible: &mut [f32],
+        sampler: &mut Sampler,
+    ) {
         let (m, seed) = (self.hidden.len(), sampler.generator.next_u64());
         let weights = rows_of(&self.weights, m).transposed();
         Product::new(rows_of(hidden, m), weights).bias(&self.visible).write(visible);

@@ -95,7 +95,11 @@ fn check_unit(x: AnyMatrix<'_>, schema: &Schema) -> Result<()> {
         None => Ok(()),
         Some((row, col, value)) => {
             let problem = format_args!("{value} is not from 0 to 1; `MinMaxScaler` makes it so");
-            Err(if value.is_finite() { schema.error_at(row, col, problem) } else { schema.blame(x, false) })
+            Err(if value.is_finite() {
+                schema.error_at(row, col, problem)
+            } else {
+                schema.blame(x, false)
+            })
         }
     }
 }
@@ -152,7 +156,8 @@ impl Rbm {
             for batch in rows.chunks(size) {
                 let n = batch.len();
                 let count = if self.persistent { size } else { n };
-                let (visible, hidden) = (&mut visible[..(n + count) * p], &mut hidden[..(n + count) * m]);
+                let (visible, hidden) =
+                    (&mut visible[..(n + count) * p], &mut hidden[..(n + count) * m]);
                 let ((data, dreamt), (seen, imagined)) =
                     (visible.split_at_mut(n * p), hidden.split_at_mut(n * m));
                 let chains = &mut chains[..count * m];
@@ -185,7 +190,11 @@ impl Rbm {
             }
             if !machine.is_finite() {
                 let reason = "the weights overflowed; lower `learning_rate`".into();
-                return Err(Error::NotConverged { solver: "the RBM", iterations: epoch + 1, reason });
+                return Err(Error::NotConverged {
+                    solver: "the RBM",
+                    iterations: epoch + 1,
+                    reason,
+                });
             }
             context.report("restricted Boltzmann machine", epoch + 1, self.epochs, None)?;
         }
@@ -214,7 +223,9 @@ impl Rbm {
     fn resized(&self, to: usize) -> Vec<Adjustment<Self>> {
         let verb = if to < self.n_components { "lower" } else { "raise" };
         let change = format!("{verb} n_components to {to}");
-        Vec::from_iter((to > 0).then(|| Adjustment { change, estimator: self.clone().n_components(to) }))
+        Vec::from_iter(
+            (to > 0).then(|| Adjustment { change, estimator: self.clone().n_components(to) }),
+        )
     }
 }
 

@@ -79,7 +79,8 @@ impl RbmModel {
             let most = BLOCK.min(rows.len());
             let (mut visible, mut scores) = (vec![0.0; most * p], vec![0.0; most * m]);
             blocks(rows, BLOCK).zip(out.chunks_mut(BLOCK * width)).all(|(rows, out)| {
-                let (visible, scores) = (&mut visible[..rows.len() * p], &mut scores[..rows.len() * m]);
+                let (visible, scores) =
+                    (&mut visible[..rows.len() * p], &mut scores[..rows.len() * m]);
                 read_rows(x, rows.clone(), visible);
                 let finite = self.finite_scores(visible, scores);
                 fill(rows.start, visible, scores, out);
@@ -102,7 +103,9 @@ impl RbmModel {
     ) -> Result<Vec<f64>> {
         let (p, m) = self.machine.shape();
         self.each_block(x, 1, &|_, visible, scores, out| {
-            for ((out, row), scores) in out.iter_mut().zip(visible.chunks(p)).zip(scores.chunks_mut(m)) {
+            for ((out, row), scores) in
+                out.iter_mut().zip(visible.chunks(p)).zip(scores.chunks_mut(m))
+            {
                 *out = number(row, scores);
             }
         })
@@ -129,7 +132,8 @@ impl RbmModel {
         let mut own = scores.to_vec();
         f32::softplus_each(&mut own);
         let (mut flipped, mut odds) = (own.clone(), Vec::with_capacity(row.len()));
-        let units = row.iter().zip(&self.machine.visible).zip(self.machine.weights.chunks(own.len()));
+        let units =
+            row.iter().zip(&self.machine.visible).zip(self.machine.weights.chunks(own.len()));
         for ((value, bias), weights) in units {
             let change = 1.0 - 2.0 * value;
             flipped.copy_from_slice(scores);
@@ -173,19 +177,25 @@ impl RbmModel {
 
     /// Runs a Gibbs chain from each row for some `steps`, and returns where the chains end. After
     /// enough steps these are samples of the model.
-    pub fn gibbs<X: Features + ?Sized>(&self, x: &X, steps: usize, seed: u64) -> Result<Frame<f32>> {
+    pub fn gibbs<X: Features + ?Sized>(
+        &self,
+        x: &X,
+        steps: usize,
+        seed: u64,
+    ) -> Result<Frame<f32>> {
         check::at_least("steps", steps, 1)?;
         let input = x.features_like(&self.inputs)?;
         check_unit(input.matrix()?, &self.inputs)?;
-        let ends = self.each_block(input.matrix()?, self.inputs.len(), &|first, start, hidden, out| {
-            let mut sampler = Sampler::new(seed, first as u64);
-            out.copy_from_slice(start);
-            for _ in 0..steps {
-                self.machine.hidden_chances(out, hidden);
-                sampler.draw(hidden);
-                self.machine.sample_visible(hidden, out, &mut sampler);
-            }
-        })?;
+        let ends =
+            self.each_block(input.matrix()?, self.inputs.len(), &|first, start, hidden, out| {
+                let mut sampler = Sampler::new(seed, first as u64);
+                out.copy_from_slice(start);
+                for _ in 0..steps {
+                    self.machine.hidden_chances(out, hidden);
+                    sampler.draw(hidden);
+                    self.machine.sample_visible(hidden, out, &mut sampler);
+                }
+            })?;
         Frame::dense(ends, x.n_rows(), Layout::RowMajor, self.inputs.clone())
     }
 
@@ -235,6 +245,9 @@ impl Saved for RbmModel {
         let (p, m) = self.machine.shape();
         let size = p.checked_mul(m).filter(|&size| size > 0);
         let shaped = p == self.inputs.len() && size == Some(self.machine.weights.len());
-        check::invariant(shaped && self.machine.is_finite(), "its weights are misshapen or not finite")
+        check::invariant(
+            shaped && self.machine.is_finite(),
+            "its weights are misshapen or not finite",
+        )
     }
 }

@@ -53,7 +53,16 @@ impl Recurrence {
     /// One layer of `hidden` units that reads forwards.
     pub fn new(cell: Cell, inputs: usize, hidden: usize) -> Self {
         let (layers, bidirectional, last_only) = (1, false, false);
-        Self { cell, inputs, hidden, layers, bidirectional, dropout: 0.0, memory_bias: 0.0, last_only }
+        Self {
+            cell,
+            inputs,
+            hidden,
+            layers,
+            bidirectional,
+            dropout: 0.0,
+            memory_bias: 0.0,
+            last_only,
+        }
     }
 
     wellfit_core::setters! {
@@ -75,7 +84,8 @@ impl Recurrence {
         let gated = cell.gates() > 1 && memory_bias.is_finite();
         let allowed = "finite, and 0 for a cell without gates";
         check::setting(gated || memory_bias == 0.0, "memory_bias", memory_bias, allowed)?;
-        let rows = inputs as f64 + (layers as f64 * (1 + self.directions()) as f64 - 1.0) * hidden as f64;
+        let rows =
+            inputs as f64 + (layers as f64 * (1 + self.directions()) as f64 - 1.0) * hidden as f64;
         let columns = hidden as f64 * (cell.gates() * self.directions()) as f64;
         Limits::default().check("the recurrent weights", rows * columns * size_of::<T>() as f64)?;
 
@@ -85,12 +95,16 @@ impl Recurrence {
             let [of_input, of_state] = [inputs, hidden].map(|rows| {
                 Param::new(init.tensor([rows, gates], [1, 1], rng), Role::Weight).saved_as(&[1, 0])
             });
-            let [mut bias, other] = [(); 2].map(|()| Param::new(init.tensor([gates], [1, 1], rng), Role::Bias));
+            let [mut bias, other] =
+                [(); 2].map(|()| Param::new(init.tensor([gates], [1, 1], rng), Role::Bias));
             let keeping = bias.values_mut().iter_mut().skip(hidden).take(hidden);
             keeping.for_each(|bias| *bias += T::of(memory_bias));
             [of_input, of_state, bias, other]
         };
-        Ok(Recurrent { settings: self, weights: (0..layers * self.directions()).map(direction).collect() })
+        Ok(Recurrent {
+            settings: self,
+            weights: (0..layers * self.directions()).map(direction).collect(),
+        })
     }
 }
 
@@ -171,12 +185,14 @@ impl<T: Scalar> Recurrent<T> {
                 let state = first.map(|all| tape.slice(all, 1, at..at + parts)).transpose()?;
                 let [a, b, c, d] = weights.each_ref().map(|weight| tape.param(weight));
                 let (has_state, has_lengths) = (state.is_some(), lengths.is_some());
-                let settings = Settings { cell, reverse: direction == 1, sequence, has_state, has_lengths };
+                let settings =
+                    Settings { cell, reverse: direction == 1, sequence, has_state, has_lengths };
                 // `x` holds the place of whatever is absent.
                 let inputs = [x, a, b, c, d, state.unwrap_or(x), lengths.unwrap_or(x)];
                 let both = tape.apply(Unroll::new(settings), &inputs)?;
                 let steps = tape.shape(both)[1] - parts;
-                let output = if sequence { tape.slice(both, 1, 0..steps) } else { tape.select(both, 1, 0) };
+                let output =
+                    if sequence { tape.slice(both, 1, 0..steps) } else { tape.select(both, 1, 0) };
                 outputs = append(tape, outputs, output?, 1 + usize::from(sequence))?;
                 let state = tape.slice(both, 1, steps..steps + parts)?;
                 last = append(tape, last, state, 1)?;
@@ -193,7 +209,9 @@ macro_rules! visit_weights {
         for (at, weights) in $weights.enumerate() {
             let layer = at / $settings.directions();
             let suffix = ["", "_reverse"][at % $settings.directions()];
-            for (name, param) in ["weight_ih", "weight_hh", "bias_ih", "bias_hh"].iter().zip(weights) {
+            for (name, param) in
+                ["weight_ih", "weight_hh", "bias_ih", "bias_hh"].iter().zip(weights)
+            {
                 $visit($path.join(&format_args!("{name}_l{layer}{suffix}")), param);
             }
         }

@@ -40,7 +40,14 @@ impl<'a, T: Scalar> Factor<'a, T> {
     }
 
     /// Writes `left · self` plus the `bias` to `out`, or with `accumulate`, adds it.
-    fn multiply(&self, left: View<'_, T>, bias: &[T], accumulate: bool, out: &mut [T], stride: usize) {
+    fn multiply(
+        &self,
+        left: View<'_, T>,
+        bias: &[T],
+        accumulate: bool,
+        out: &mut [T],
+        stride: usize,
+    ) {
         let (depth, width) = (self.whole.n_rows(), self.whole.n_cols());
         for cols in blocks(0..width, PANEL) {
             let right = match self.panels.is_empty() {
@@ -114,7 +121,8 @@ struct Run<'a, T> {
 
 impl<'a, T: Scalar> Run<'a, T> {
     fn new(settings: Settings, pass: &Forward<'a, T>) -> Self {
-        let (shape, cell, hidden) = (pass.input(X).shape(), settings.cell, pass.input(2).shape()[0]);
+        let (shape, cell, hidden) =
+            (pass.input(X).shape(), settings.cell, pass.input(2).shape()[0]);
         Self {
             settings,
             pool: pass.pool(),
@@ -283,7 +291,8 @@ impl<T: Scalar> Unroll<T> {
 impl<T: Scalar> Operation<T> for Unroll<T> {
     fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>> {
         self.check(pass)?;
-        let (run, batch, pool) = (Run::new(self.settings, pass), pass.input(X).shape()[0], pass.pool());
+        let (run, batch, pool) =
+            (Run::new(self.settings, pass), pass.input(X).shape()[0], pass.pool());
         Limits::default().check_matrix::<T>("the recurrent states", batch, run.history_len())?;
         let [input, state, input_bias, state_bias] = WEIGHTS.map(|at| pass.input(at));
         let weights = [input, state].map(|weight| Factor::new(pool, weight.matrix(), run.steps));
@@ -297,17 +306,24 @@ impl<T: Scalar> Operation<T> for Unroll<T> {
     }
 
     fn backward(&mut self, pass: &mut Backward<'_, T>, gradient: Tensor<T>) {
-        let (run, shape, pool) = (Run::new(self.settings, pass), pass.input(X).shape(), pass.pool());
+        let (run, shape, pool) =
+            (Run::new(self.settings, pass), pass.input(X).shape(), pass.pool());
         let weights = [(1, pass.wants(X)), (2, true)].map(|(at, used)| {
-            Factor::new(pool, pass.input(at).matrix().transposed(), if used { run.steps } else { 0 })
+            Factor::new(
+                pool,
+                pass.input(at).matrix().transposed(),
+                if used { run.steps } else { 0 },
+            )
         });
         let mut dx = if pass.wants(X) { pool.tensor(shape) } else { Tensor::default() };
-        let (mut carry, width) = (pool.tensor([shape[0], run.state]), (run.inputs + run.hidden + 2) * run.gates);
-        let sums = run.shards(shape[0]).sum(pool, width, [&mut dx, &mut carry], |rows, outputs, sums| {
-            let history = part(&self.history, &rows, run.history_len());
-            let dy = part(&gradient, &rows, run.output_len());
-            backward(&run, &weights, rows, history, dy, outputs, sums);
-        });
+        let (mut carry, width) =
+            (pool.tensor([shape[0], run.state]), (run.inputs + run.hidden + 2) * run.gates);
+        let sums =
+            run.shards(shape[0]).sum(pool, width, [&mut dx, &mut carry], |rows, outputs, sums| {
+                let history = part(&self.history, &rows, run.history_len());
+                let dy = part(&gradient, &rows, run.output_len());
+                backward(&run, &weights, rows, history, dy, outputs, sums);
+            });
         pass.give(X, dx);
         if self.settings.has_state {
             pass.give(STATE, carry);

@@ -49,7 +49,12 @@ fn take_rows<T: Scalar>(tensor: &mut Tensor<T>, count: usize, rows: &[usize]) ->
 }
 
 /// Appends the log-probability, row and token of each possible way to extend one row.
-fn extend<T: Scalar>(scores: &[T], base: f64, row: usize, to: &mut Vec<(f64, usize, usize)>) -> Result<()> {
+fn extend<T: Scalar>(
+    scores: &[T],
+    base: f64,
+    row: usize,
+    to: &mut Vec<(f64, usize, usize)>,
+) -> Result<()> {
     let scores = || scores.iter().map(|score| score.as_f64());
     let top = scores().fold(f64::NEG_INFINITY, f64::max);
     let total = scores().map(|score| (score - top).exp()).sum::<f64>().ln();
@@ -96,7 +101,8 @@ impl Search {
         check::at_least("max_len", self.max_len, 1)?;
         check::non_negative("length_penalty", self.length_penalty)?;
         Limits::default().check_matrix::<[usize; 16]>("the beams", batch, self.beam)?;
-        let mut open: Vec<(usize, Decoded)> = (0..batch).map(|input| (input, Decoded::default())).collect();
+        let mut open: Vec<(usize, Decoded)> =
+            (0..batch).map(|input| (input, Decoded::default())).collect();
         let (mut done, mut ways) = (vec![Vec::<(f64, Decoded)>::new(); batch], Vec::new());
         let mut steps = 0;
         while !open.is_empty() {
@@ -107,7 +113,8 @@ impl Search {
             let expected = format_args!("{count} rows of scores that include token {end}");
             shape.require(shape.rows() == count && shape.width() > end, expected)?;
 
-            let (mut next, mut parents, mut rows) = (Vec::new(), Vec::new(), scores.rows().enumerate());
+            let (mut next, mut parents, mut rows) =
+                (Vec::new(), Vec::new(), scores.rows().enumerate());
             for family in open.chunk_by(|a, b| a.0 == b.0) {
                 let (input, done) = (family[0].0, &mut done[family[0].0]);
                 ways.clear();
@@ -131,7 +138,9 @@ impl Search {
                         done.insert(done.partition_point(|other| other.0 >= rank), (rank, own));
                         done.truncate(self.beam);
                     // A sequence only grows less likely, so this bounds its rank.
-                    } else if done.len() < self.beam || self.rank(log_probability, self.max_len) > done[self.beam - 1].0 {
+                    } else if done.len() < self.beam
+                        || self.rank(log_probability, self.max_len) > done[self.beam - 1].0
+                    {
                         next.push((input, own));
                         parents.push(row);
                     }

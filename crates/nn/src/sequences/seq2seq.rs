@@ -85,18 +85,25 @@ impl EncoderDecoder {
 
     /// Checks the settings, and draws the weights.
     pub fn build<T: Scalar>(self, rng: &mut Generator) -> Result<Seq2Seq<T>> {
-        let Self { source_tokens, target_tokens, cell, embedding, hidden, layers, attention, .. } = self;
+        let Self {
+            source_tokens, target_tokens, cell, embedding, hidden, layers, attention, ..
+        } = self;
         check::at_least("source_tokens", source_tokens, 1)?;
         check::at_least("target_tokens", target_tokens, 1)?;
         check::at_least("embedding", embedding, 1)?;
         check::setting(hidden > 0 && hidden % 2 == 0, "hidden", hidden, "even and above 0")?;
         Dropout(self.dropout).check()?;
         let tokens = source_tokens.max(target_tokens);
-        Limits::default().check_matrix::<T>("the tokens' vectors", tokens, embedding.max(hidden))?;
+        Limits::default().check_matrix::<T>(
+            "the tokens' vectors",
+            tokens,
+            embedding.max(hidden),
+        )?;
         let recurrence = |units| Recurrence::new(cell, embedding, units).layers(layers);
         let (encoder, decoder) = (recurrence(hidden / 2).bidirectional(true), recurrence(hidden));
         let (encoder, decoder) = (encoder.build(rng)?, decoder.build(rng)?);
-        let (state, additive) = (layers * cell.parts() * hidden, attention == Some(Alignment::Additive));
+        let (state, additive) =
+            (layers * cell.parts() * hidden, attention == Some(Alignment::Additive));
         let read = if attention.is_some() { 2 * hidden } else { hidden };
         Ok(Seq2Seq {
             settings: self,
@@ -107,7 +114,8 @@ impl EncoderDecoder {
             bridge: Dense::new(state, state, rng).activation(Activation::Tanh),
             keys: attention.map(|_| Dense::new(hidden, hidden, rng).without_bias()),
             queries: additive.then(|| Dense::new(hidden, hidden, rng)),
-            vector: additive.then(|| Param::new(Init::Xavier.tensor([hidden], [hidden, 1], rng), Role::Weight)),
+            vector: additive
+                .then(|| Param::new(Init::Xavier.tensor([hidden], [hidden, 1], rng), Role::Weight)),
             combine: Dense::new(read, hidden, rng).activation(Activation::Tanh),
             output: Dense::new(hidden, target_tokens + 1, rng),
         })
@@ -138,7 +146,13 @@ impl<T: Scalar> Parameters<T> for Seq2Seq<T> {
 type Memory = Option<[Var; 3]>;
 
 impl<T: Scalar> Seq2Seq<T> {
-    fn embed(&self, tape: &mut Tape<T>, name: &str, table: &Embedding<T>, tokens: Var) -> Result<Var> {
+    fn embed(
+        &self,
+        tape: &mut Tape<T>,
+        name: &str,
+        table: &Embedding<T>,
+        tokens: Var,
+    ) -> Result<Var> {
         let vectors = tape.layer(name, table, tokens)?;
         Dropout(self.settings.dropout).forward(tape, vectors)
     }
@@ -166,12 +180,15 @@ impl<T: Scalar> Seq2Seq<T> {
         let x = self.embed(tape, "target", &self.target, tokens)?;
         let (mut read, state) = self.decoder.run(tape, x, None, Some(state))?;
         if let Some([keys, values, mask]) = memory {
-            let queries = self.queries.as_ref().map_or(Ok(read), |own| tape.layer("queries", own, read))?;
+            let queries =
+                self.queries.as_ref().map_or(Ok(read), |own| tape.layer("queries", own, read))?;
             let additive = self.vector.as_ref().map(|vector| tape.param(vector));
             let attention = Attention { mask: Some(mask), additive, ..Attention::new() };
             let context;
             match weights {
-                Some(weights) => (context, *weights) = attention.run_with_weights(tape, queries, keys, values)?,
+                Some(weights) => {
+                    (context, *weights) = attention.run_with_weights(tape, queries, keys, values)?
+                }
                 None => context = attention.run(tape, queries, keys, values)?,
             }
             read = tape.concat(&[read, context], 2)?;
@@ -216,7 +233,11 @@ impl<T: Scalar> Seq2Seq<T> {
     }
 
     /// The outputs that the search finds for each source, the best first.
-    pub fn translate(&self, sources: &[impl AsRef<[usize]> + Sync], search: Search) -> Result<Vec<Vec<Decoded>>> {
+    pub fn translate(
+        &self,
+        sources: &[impl AsRef<[usize]> + Sync],
+        search: Search,
+    ) -> Result<Vec<Vec<Decoded>>> {
         in_pool(|| {
             let (tape, mut outputs) = (&mut Tape::new(Mode::Inference), Vec::new());
             for sources in sources.chunks((BATCH / search.beam.max(1)).max(1)) {
@@ -233,7 +254,12 @@ impl<T: Scalar> Seq2Seq<T> {
                     state[0].copy_from_slice(tape.value(next));
                     Ok(tape.pool().copy(tape.value(scores)))
                 };
-                outputs.extend(search.run(sources.len(), [self.settings.target_tokens; 2], state, step)?);
+                outputs.extend(search.run(
+                    sources.len(),
+                    [self.settings.target_tokens; 2],
+                    state,
+                    step,
+                )?);
             }
             Ok(outputs)
         })

@@ -2,6 +2,7 @@
 
 mod field;
 mod findings;
+mod infer;
 mod run;
 mod source;
 mod state;

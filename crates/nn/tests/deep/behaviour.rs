@@ -20,7 +20,9 @@ fn summed<M: Parameters<f64>>(
     let total = tape.sum(y)?;
     tape.backward(total)?;
     let mut all = vec![tape.value(y).to_vec(), tape.gradient(x).unwrap().to_vec()];
-    model.visit(Path::default(), &mut |_, own| all.extend(tape.gradient_of(own).map(|g| g.to_vec())));
+    model.visit(Path::default(), &mut |_, own| {
+        all.extend(tape.gradient_of(own).map(|g| g.to_vec()))
+    });
     Ok(all)
 }
 
@@ -41,9 +43,11 @@ fn convolutions_of_random_shapes_equal_their_definition() -> Result<()> {
         let mut pick = |from: &[usize]| from[rng.random_range(0..from.len())];
         let (groups, c, k) = (pick(&[1, 2, 4]), pick(&[1, 3, 8, 16]), pick(&[1, 4, 16]));
         let plain = round % 2 == 0;
-        let [kernel, stride, dilation] = [(3, 4), (1, 3), (1, 2)]
-            .map(|(usual, most)| [(); 2].map(|()| if plain { usual } else { pick(&[1, 2, 3, 4][..most]) }));
-        let (padding, size) = ([(); 2].map(|()| pick(&[0, 1, 4])), [(); 2].map(|()| pick(&[7, 8, 19])));
+        let [kernel, stride, dilation] = [(3, 4), (1, 3), (1, 2)].map(|(usual, most)| {
+            [(); 2].map(|()| if plain { usual } else { pick(&[1, 2, 3, 4][..most]) })
+        });
+        let (padding, size) =
+            ([(); 2].map(|()| pick(&[0, 1, 4])), [(); 2].map(|()| pick(&[7, 8, 19])));
         let conv = Conv2d::new(groups * c, groups * k, kernel).stride(stride).dilation(dilation);
         let x = waves::<f64>([pick(&[1, 5]), size[0], size[1], groups * c], round);
         let conv = conv.padding(padding).groups(groups).without_bias().build(rng)?;
@@ -51,10 +55,13 @@ fn convolutions_of_random_shapes_equal_their_definition() -> Result<()> {
         let (shape, outputs) = (y.shape(), groups * k);
         for at in (0..y.len()).step_by(y.len() / 50 + 1) {
             let (pixel, output, mut sum) = (at / outputs, at % outputs, 0.0);
-            let (image, place) = (pixel / (shape[1] * shape[2]), [pixel / shape[2] % shape[1], pixel % shape[2]]);
+            let (image, place) =
+                (pixel / (shape[1] * shape[2]), [pixel / shape[2] % shape[1], pixel % shape[2]]);
             for (row, weights) in conv.weight.rows().enumerate() {
                 let tap = [row / c / kernel[1], row / c % kernel[1]];
-                let [i, j] = [0, 1].map(|a| (place[a] * stride[a] + tap[a] * dilation[a]).wrapping_sub(padding[a]));
+                let [i, j] = [0, 1].map(|a| {
+                    (place[a] * stride[a] + tap[a] * dilation[a]).wrapping_sub(padding[a])
+                });
                 if i < size[0] && j < size[1] {
                     let pixel = (image * size[0] + i) * size[1] + j;
                     sum += weights[output] * x[(pixel * groups + output / k) * c + row % c];
@@ -64,7 +71,11 @@ fn convolutions_of_random_shapes_equal_their_definition() -> Result<()> {
         }
         // The sum of the output is linear in the input, and in the weights.
         let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-        assert_close(&[dot(&found[1], &x), dot(&found[2], &conv.weight)], &[y.iter().sum(); 2], 1e-8);
+        assert_close(
+            &[dot(&found[1], &x), dot(&found[2], &conv.weight)],
+            &[y.iter().sum(); 2],
+            1e-8,
+        );
     }
     Ok(())
 }
@@ -98,7 +109,8 @@ fn a_block_equals_its_layers_in_training_and_after() -> Result<()> {
 #[test]
 fn summaries_count_weights_work_and_receptive_fields() -> Result<()> {
     let cost = |convs: &[Conv2d]| -> Result<_> {
-        let add = |net: Sequential, conv: &Conv2d| Ok(net.then(conv.without_bias().build(&mut rng())?));
+        let add =
+            |net: Sequential, conv: &Conv2d| Ok(net.then(conv.without_bias().build(&mut rng())?));
         let net: Result<Sequential> = convs.iter().try_fold(Sequential::new(), add);
         let summary = net?.summary([1, 5, 5, 8])?;
         let field = summary.layers.last().and_then(|layer| layer.receptive_field);
@@ -114,19 +126,26 @@ fn summaries_count_weights_work_and_receptive_fields() -> Result<()> {
 
 #[test]
 fn augmentation_moves_whole_images_and_only_in_training() -> Result<()> {
-    let (augment, x) = (Augment { flip: true, crop: 1 }, Tensor::from_fn([400, 3, 3, 1], |at| (at % 9 + 1) as f64));
+    let (augment, x) = (
+        Augment { flip: true, crop: 1 },
+        Tensor::from_fn([400, 3, 3, 1], |at| (at % 9 + 1) as f64),
+    );
     assert_eq!(augment.infer(&x)?, x);
     let moved = summed(&(), &x, |tape, x| augment.forward(tape, x))?.swap_remove(0);
     let kinds: std::collections::BTreeSet<Vec<u8>> =
         moved.chunks(9).map(|image| image.iter().map(|&pixel| pixel as u8).collect()).collect();
     assert_eq!(kinds.len(), 2 * 3 * 3);
-    assert!(kinds.contains(&vec![3, 2, 1, 6, 5, 4, 9, 8, 7]) && kinds.contains(&vec![5, 6, 0, 8, 9, 0, 0, 0, 0]));
+    assert!(
+        kinds.contains(&vec![3, 2, 1, 6, 5, 4, 9, 8, 7])
+            && kinds.contains(&vec![5, 6, 0, 8, 9, 0, 0, 0, 0])
+    );
     Ok(())
 }
 
 #[test]
 fn state_is_carried_between_steps_and_not_between_calls() -> Result<()> {
-    for (cell, expected) in [(Cell::Gru, [0.204824, 0.346753]), (Cell::Lstm, [0.369606, 0.650535])] {
+    for (cell, expected) in [(Cell::Gru, [0.204824, 0.346753]), (Cell::Lstm, [0.369606, 0.650535])]
+    {
         let mut net = Recurrence::new(cell, 1, 1).build::<f64>(&mut rng())?;
         net.visit_mut(Path::default(), &mut |_, own| {
             let value = f64::from(own.role() == Role::Weight);
@@ -138,7 +157,8 @@ fn state_is_carried_between_steps_and_not_between_calls() -> Result<()> {
         let (tape, mut state) = (&mut Tape::new(Mode::Training), None);
         for expected in expected {
             tape.reset(Mode::Training);
-            let (x, first) = (tape.input(&Tensor::new([1, 1, 1], &[1.0])?), state.map(|own| tape.constant(own)));
+            let (x, first) =
+                (tape.input(&Tensor::new([1, 1, 1], &[1.0])?), state.map(|own| tape.constant(own)));
             let (output, last) = net.run(tape, x, None, first)?;
             assert_close(tape.value(output), &[expected], 1e-6);
             state = Some(tape.value(last).clone());
@@ -184,11 +204,14 @@ fn a_fully_masked_sequence_has_no_weights_and_spoils_no_gradient() -> Result<()>
 /// One of each family, over images of 12 × 16 pixels.
 fn networks() -> Result<[Sequential; 3]> {
     let (rng, steps) = (&mut rng(), || Sequential::new().then(Reshape::new([12, 16])));
-    let images = Sequential::new().then(Reshape::new([12, 16, 1])).then(Augment { flip: true, crop: 1 });
+    let images =
+        Sequential::new().then(Reshape::new([12, 16, 1])).then(Augment { flip: true, crop: 1 });
     let encoder = TransformerLayers::new(16, 2).dropout(0.1).encoder(rng)?;
     let lstm = Recurrence::new(Cell::Lstm, 16, 16).layers(2).bidirectional(true).build(rng)?;
     Ok([
-        images.then(Vgg::new(1).stage([16, 16]).build(rng)?).then(ResidualBlock::new(16, 32, 2, rng)?),
+        images
+            .then(Vgg::new(1).stage([16, 16]).build(rng)?)
+            .then(ResidualBlock::new(16, 32, 2, rng)?),
         steps().then(lstm),
         steps().then(Positions::sinusoidal(12, 16)).then(encoder),
     ]
@@ -214,7 +237,8 @@ fn training_gives_the_same_bits_on_any_threads_and_rows_do_not_mix() -> Result<(
         let train = || {
             let (mut net, data) = (net.clone(), batch());
             let learner = &mut Learner::new(Optimizer::new(Rule::ADAM, 0.01), &net)?;
-            let losses = (0..5).map(|_| step(learner, &mut net, &data)).collect::<Result<Vec<_>>>()?;
+            let losses =
+                (0..5).map(|_| step(learner, &mut net, &data)).collect::<Result<Vec<_>>>()?;
             assert!(losses[4] < losses[0], "{losses:?}");
             let (all, first) = (net.infer(&data[0])?, net.infer(&waves([1, 192], 0))?);
             assert_close(&wide(&first), &wide(&all[..first.len()]), 1e-4);
@@ -231,7 +255,8 @@ fn training_gives_the_same_bits_on_any_threads_and_rows_do_not_mix() -> Result<(
 fn a_steady_step_allocates_nothing() -> Result<()> {
     for mut net in networks()? {
         with_threads(1, || {
-            let (learner, data) = (&mut Learner::new(Optimizer::new(Rule::ADAM, 0.01), &net)?, batch());
+            let (learner, data) =
+                (&mut Learner::new(Optimizer::new(Rule::ADAM, 0.01), &net)?, batch());
             (0..4).try_for_each(|_| step(learner, &mut net, &data).map(drop))?;
             let counts = allocation_counter::measure(|| drop(step(learner, &mut net, &data)));
             assert_eq!(counts.count_total, 0, "{net:?}");
@@ -247,7 +272,8 @@ fn a_nan_in_the_input_is_not_lost() -> Result<()> {
     x[100] = f32::NAN;
     for net in networks()? {
         let y = net.infer(&x)?;
-        let spoilt: Vec<bool> = y.rows().map(|row| row.iter().any(|value| value.is_nan())).collect();
+        let spoilt: Vec<bool> =
+            y.rows().map(|row| row.iter().any(|value| value.is_nan())).collect();
         assert_eq!(spoilt, [true, false], "{net:?}");
     }
     Ok(())
@@ -276,7 +302,11 @@ fn bad_settings_and_shapes_are_refused() -> Result<()> {
     refuses(&net, &[1, 2, 5, 4], "does not fit");
     refuses(&conv.padding(30_000).build(rng)?, &[1, 5, 5, 4], "would need");
     refuses(&conv.padding(9).transposed(0).build(rng)?, &[1, 5, 5, 4], "leaves nothing");
-    refuses(&ConvBlock::new(conv.without_bias().build(rng)?).pool(true), &[2, 3, 5, 4], "does not fit");
+    refuses(
+        &ConvBlock::new(conv.without_bias().build(rng)?).pool(true),
+        &[2, 3, 5, 4],
+        "does not fit",
+    );
     refuses(&Pooling2d::max(2).padding(2), &[1, 4, 4, 1], "half the window");
     refuses(&GlobalPooling::Max, &[1, 0, 3], "[batch, steps, channels]");
     refuses(&Positions::sinusoidal(3, 2), &[1, 4, 2], "at most 3 steps");
@@ -295,7 +325,22 @@ fn bad_settings_and_shapes_are_refused() -> Result<()> {
         assert_refused(gru.run(tape, x, Some(lengths), None), "from 0 to 4");
     }
     assert_refused(gru.run(tape, x, None, Some(x)), "a state of [1, 1, 3]");
-    assert_refused(Attention { mask: Some(x), ..Attention::new() }.run(tape, x, x, x), "a mask of [1, 4]");
+    assert_refused(
+        Attention { mask: Some(x), ..Attention::new() }.run(tape, x, x, x),
+        "a mask of [1, 4]",
+    );
     assert_refused(Attention { heads: 0, ..Attention::new() }.run(tape, x, x, x), "heads");
+    Ok(())
+}
+
+#[test]
+fn inference_by_batches_equals_one_pass() -> Result<()> {
+    let ([net, ..], [x, _]) = (networks()?, batch());
+    let data = Samples::new([Field::new(&x[..], [192])])?;
+    let (parts, whole) = (data.infer(&net, 32)?, net.infer(&x)?);
+    assert_eq!(parts.shape(), whole.shape());
+    assert_close(&wide(&parts), &wide(&whole), 1e-4);
+    assert_refused(data.infer(&net, 0), "batch_size");
+    assert_refused(data.subset([])?.infer(&net, 32), "no samples");
     Ok(())
 }

@@ -13,7 +13,9 @@ const END: usize = 2;
 /// Scores that depend on every token so far, through a state that stands for them.
 fn tangled(state: &mut [Tensor<f64>], tokens: &[usize]) -> Result<Tensor<f64>> {
     state[0].iter_mut().zip(tokens).for_each(|(code, &token)| *code = 3.0 * *code + token as f64);
-    Ok(Tensor::from_fn([tokens.len(), 3], |at| 2.0 * (state[0][at / 3] * (1.7 + (at % 3) as f64)).sin()))
+    Ok(Tensor::from_fn([tokens.len(), 3], |at| {
+        2.0 * (state[0][at / 3] * (1.7 + (at % 3) as f64)).sin()
+    }))
 }
 
 /// Every output of up to four steps, with its log-probability.
@@ -34,10 +36,14 @@ fn all_outputs(code: f64, so_far: Decoded, last: usize) -> Vec<Decoded> {
 
 #[test]
 fn a_wide_beam_is_exhaustive_and_a_beam_of_one_is_greedy() -> Result<()> {
-    let run = |search: Search| search.run(20, [END; 2], vec![Tensor::from_fn([20], |at| at as f64)], tangled);
+    let run = |search: Search| {
+        search.run(20, [END; 2], vec![Tensor::from_fn([20], |at| at as f64)], tangled)
+    };
     let (greedy, mut bettered) = (run(Search::greedy(4))?, 0);
     for penalty in [0.0, 1.0] {
-        let rank = |own: &Decoded| own.log_probability / ((own.tokens.len() + usize::from(own.ended)) as f64).powf(penalty);
+        let rank = |own: &Decoded| {
+            own.log_probability / ((own.tokens.len() + usize::from(own.ended)) as f64).powf(penalty)
+        };
         for (input, found) in run(Search::beam(24, 4).length_penalty(penalty))?.iter().enumerate() {
             let mut expected = all_outputs(input as f64, Decoded::default(), END);
             expected.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
@@ -61,11 +67,20 @@ fn a_wide_beam_is_exhaustive_and_a_beam_of_one_is_greedy() -> Result<()> {
 
 #[test]
 fn cached_decoding_equals_a_whole_pass() -> Result<()> {
-    let (layers, tape) = (TransformerLayers::new(8, 2).layers(2).causal(true), &mut Tape::<f64>::new(Mode::Inference));
-    for (net, decodes) in [(layers.decoder(&mut rng())?, true), (layers.encoder(&mut rng())?, false)] {
+    let (layers, tape) = (
+        TransformerLayers::new(8, 2).layers(2).causal(true),
+        &mut Tape::<f64>::new(Mode::Inference),
+    );
+    for (net, decodes) in
+        [(layers.decoder(&mut rng())?, true), (layers.encoder(&mut rng())?, false)]
+    {
         let (x, memory) = (tape.constant(waves([2, 6, 8], 0)), tape.constant(waves([2, 3, 8], 1)));
         let mask = Padded::new(tape, &[vec![0; 3], vec![0]]).mask;
-        let around = Surroundings { mask: None, memory: decodes.then_some(memory), memory_mask: decodes.then_some(mask) };
+        let around = Surroundings {
+            mask: None,
+            memory: decodes.then_some(memory),
+            memory_mask: decodes.then_some(mask),
+        };
         let (whole, mut cache) = (net.run(tape, x, around)?, net.cache());
         for steps in [0..2, 2..3, 3..6] {
             let (part, expected) = (tape.slice(x, 1, steps.clone())?, tape.slice(whole, 1, steps)?);
@@ -80,7 +95,8 @@ fn cached_decoding_equals_a_whole_pass() -> Result<()> {
 fn an_encoder_decoder_learns_to_reverse_and_looks_in_the_right_place() -> Result<()> {
     let rng = &mut rng();
     for alignment in [Alignment::Dot, Alignment::Additive] {
-        let settings = EncoderDecoder::new(6, 6).embedding(16).hidden(32).attention(Some(alignment));
+        let settings =
+            EncoderDecoder::new(6, 6).embedding(16).hidden(32).attention(Some(alignment));
         let mut model: Seq2Seq = settings.build(rng)?;
         let mut learner = Learner::new(Optimizer::new(Rule::ADAM, 0.01), &model)?;
         let mut pairs = || -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
@@ -92,7 +108,8 @@ fn an_encoder_decoder_learns_to_reverse_and_looks_in_the_right_place() -> Result
         }
         let (sources, targets) = pairs();
         let found = model.translate(&sources, Search::beam(3, 10))?;
-        let right = found.iter().zip(&targets).filter(|(found, target)| found[0].tokens == **target);
+        let right =
+            found.iter().zip(&targets).filter(|(found, target)| found[0].tokens == **target);
         assert!(right.count() >= 29);
 
         // The search's probability is the one that teacher forcing gives.
@@ -101,7 +118,10 @@ fn an_encoder_decoder_learns_to_reverse_and_looks_in_the_right_place() -> Result
         let total = f64::from(tape.value(loss)[0]) * (second.tokens.len() + 1) as f64;
         assert_close(&[-total], &[second.log_probability], 1e-4);
         let looks = model.attention(&[0, 1, 2, 3, 4, 5], &[5, 4, 3, 2, 1, 0])?.arg_max();
-        assert!(looks[..6].iter().zip((0..6).rev()).all(|(at, own)| at.abs_diff(own) <= 1), "{looks:?}");
+        assert!(
+            looks[..6].iter().zip((0..6).rev()).all(|(at, own)| at.abs_diff(own) <= 1),
+            "{looks:?}"
+        );
     }
     Ok(())
 }

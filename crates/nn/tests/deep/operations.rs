@@ -207,7 +207,8 @@ fn attention_matches_pytorch() -> Result<()> {
 #[test]
 fn random_and_composed_operations_match_finite_differences() -> Result<()> {
     let rng = &mut rng();
-    let images = Sequential::new().then(Augment { flip: true, crop: 2 }).then(PermuteAxes::CHANNELS_FIRST);
+    let images =
+        Sequential::new().then(Augment { flip: true, crop: 2 }).then(PermuteAxes::CHANNELS_FIRST);
     let steps = Sequential::new()
         .then(Positions::learned(5, 4, rng))
         .then(TransformerLayers::new(4, 2).dropout(0.3).encoder(rng)?)
@@ -220,11 +221,13 @@ fn random_and_composed_operations_match_finite_differences() -> Result<()> {
     for attention in [None, Some(Alignment::Dot), Some(Alignment::Additive)] {
         let settings = EncoderDecoder::new(3, 2).cell(Cell::Lstm).embedding(2).hidden(4);
         let mut model = settings.attention(attention).dropout(0.1).build(rng)?;
-        let worst = check_gradients(&mut model, &[], |net, tape, _| net.loss(tape, &sources, &targets))?;
+        let worst =
+            check_gradients(&mut model, &[], |net, tape, _| net.loss(tape, &sources, &targets))?;
         assert!(worst.error < 1e-6, "{worst:?}");
     }
     let heads = |(): &(), tape: &mut Tape<f64>, x: &[Var]| {
-        let attention = Attention { heads: 2, causal: true, additive: Some(x[1]), ..Attention::new() };
+        let attention =
+            Attention { heads: 2, causal: true, additive: Some(x[1]), ..Attention::new() };
         attention.run(tape, x[0], x[0], x[0])
     };
     assert!(check_gradients(&mut (), &[waves([2, 3, 4], 0), waves([4], 1)], heads)?.error < 1e-6);
