@@ -58,6 +58,13 @@ impl Pictures {
         Field::new(&self.pixels, [self.side, self.side, 1]).scaled(0.0, 1.0 / 255.0)
     }
 
+    /// The pictures as rows of values from 0 to 1.
+    pub fn frame(&self) -> Result<wellfit::Frame<f32>> {
+        let values = self.pixels.iter().map(|&pixel| f32::from(pixel) / 255.0).collect();
+        let columns = wellfit::Schema::Unnamed(self.side * self.side);
+        wellfit::Frame::dense(values, self.classes.len(), wellfit::Layout::RowMajor, columns)
+    }
+
     /// Their classes.
     pub fn labels(&self) -> Field<'_> {
         Field::new(&self.classes, [])
