@@ -1,4 +1,4 @@
-//! Typed tables; CSV, Parquet, npy and libsvm files; Arrow batches; and small data sets for wellfit.
+//! Typed tables; CSV, Parquet, npy, IDX and libsvm files; Arrow batches; and small data sets.
 //!
 //! ```
 //! use wellfit_data::{ColumnType, Table};
@@ -18,6 +18,8 @@ mod csv;
 pub mod datasets;
 #[cfg(feature = "csv")]
 mod file;
+#[cfg(feature = "idx")]
+mod idx;
 mod learning;
 mod libsvm;
 #[cfg(feature = "npy")]
@@ -36,6 +38,8 @@ pub use column::{Column, TextColumn};
 pub use csv::{CsvBatches, CsvReader, CsvWriter};
 #[cfg(feature = "csv")]
 pub use file::{LabelledFile, TableFile};
+#[cfg(feature = "idx")]
+pub use idx::Idx;
 pub use learning::Tabular;
 pub use libsvm::{LibsvmData, LibsvmReader};
 #[cfg(feature = "npy")]
