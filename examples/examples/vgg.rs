@@ -53,7 +53,7 @@ fn train(flags: Flags) -> Result<()> {
         (Pictures::load(flags.folder.as_deref())?, &mut random::generator(0, 0));
     let (side, width) = (train.side, if flags.folder.is_some() { 32 } else { 16 });
     let stack = Vgg::new(1).stage([width; 2]).stage([2 * width; 2]).groups(flags.groups);
-    let mut net = Sequential::new()
+    let mut net: Sequential = Sequential::new()
         .then(Augment { flip: true, crop: 1 })
         .named("features", stack.build(rng)?)
         .then(Flatten)
@@ -74,7 +74,8 @@ fn train(flags: Flags) -> Result<()> {
     trainer.on(&data).observer(&show).fit(&mut net, Loss::CROSS_ENTROPY)?;
 
     let guesses = Samples::new([test.images()])?.infer(&net, BATCH)?.arg_max();
-    let right = guesses.iter().zip(&test.classes).filter(|&(&guess, &class)| guess == class.into());
+    let right =
+        guesses.iter().zip(&test.classes).filter(|&(&guess, &class)| guess == usize::from(class));
     println!("test accuracy {:.2}%", 100.0 * right.count() as f64 / guesses.len() as f64);
     Ok(())
 }

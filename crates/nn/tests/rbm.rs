@@ -87,8 +87,18 @@ fn weights_count_as_copies() -> Result<()> {
     let x = DMatrix::from_fn(200, 2, |row, _| (row % 2) as f64);
     let weights = Vec::from_iter((0..200).map(|row| [1.0, 3.0][row % 2]));
     let data = Dataset::unlabelled(&x).weights(&weights);
-    let logs = Rbm::new().n_components(4).epochs(500).fit_dataset(data)?.log_likelihood(&x)?;
-    assert_close(&[logs[0].exp(), logs[1].exp()], &[0.25, 0.75], 0.05);
+    let copies = DMatrix::from_fn(400, 2, |row, _| f64::from(row % 4 > 0));
+    for persistent in [true, false] {
+        let rbm = Rbm::new().n_components(4).persistent(persistent);
+        let models = [
+            rbm.clone().epochs(2000).fit_dataset(data)?,
+            rbm.epochs(1000).fit_unsupervised(&copies)?,
+        ];
+        for model in models {
+            let logs = model.log_likelihood(&x)?;
+            assert_close(&[logs[0].exp(), logs[1].exp()], &[0.25, 0.75], 0.05);
+        }
+    }
     Ok(())
 }
 

@@ -161,6 +161,7 @@ impl<const N: usize> Square<N> {
 /// Maps the columns and then the rows of a square of runs of `len` values. Padding reads as 0 and
 /// is not written. With `ADD`, the result adds to what is there.
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn transform<S: Simd, F: Lane, L: Line<I, O>, const I: usize, const O: usize, const ADD: bool>(
     simd: S,
     (from, source): (&[F], Square<I>),

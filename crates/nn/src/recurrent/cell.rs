@@ -67,10 +67,8 @@ kernel! {
             Cell::Gru => {
                 T::sigmoid_each(&mut kept[..2 * n]);
                 let ([r, z, fresh, shown], [_, _, own]) = (runs_mut(kept, n), runs(recurrent, n));
-                for j in 0..n {
-                    shown[j] = own[j];
-                    fresh[j] += r[j] * own[j];
-                }
+                shown.copy_from_slice(own);
+                (0..n).for_each(|j| fresh[j] += r[j] * own[j]);
                 T::tanh_each(fresh);
                 let (old, new) = (&old[..n], &mut new[..n]);
                 (0..n).for_each(|j| new[j] = fresh[j] + z[j] * (old[j] - fresh[j]));

@@ -4,7 +4,7 @@ use wellfit_conformance::{assert_close, assert_refused};
 use wellfit_core::Result;
 use wellfit_core::rand::RngExt;
 use wellfit_nn::*;
-use wellfit_optim::{Optimizer, Rule};
+use wellfit_optim::{Optimizer, Rule, Schedule};
 
 use crate::{rng, waves};
 
@@ -98,12 +98,14 @@ fn an_encoder_decoder_learns_to_reverse_and_looks_in_the_right_place() -> Result
         let settings =
             EncoderDecoder::new(6, 6).embedding(16).hidden(32).attention(Some(alignment));
         let mut model: Seq2Seq = settings.build(rng)?;
-        let mut learner = Learner::new(Optimizer::new(Rule::ADAM, 0.01), &model)?;
+        let schedule = Schedule::Cosine { steps: 800, floor: 0.0 };
+        let optimizer = Optimizer::new(Rule::ADAM, 0.01).schedule(schedule);
+        let mut learner = Learner::new(optimizer, &model)?;
         let mut pairs = || -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
             let word = |at: usize| Vec::from_iter((0..1 + at % 7).map(|_| rng.random_range(0..6)));
             (0..32).map(word).map(|word| (word.clone(), word.into_iter().rev().collect())).unzip()
         };
-        for (sources, targets) in (0..300).map(|_| pairs()) {
+        for (sources, targets) in (0..800).map(|_| pairs()) {
             learner.step(&mut model, |model, tape| model.loss(tape, &sources, &targets))?;
         }
         let (sources, targets) = pairs();
