@@ -45,6 +45,7 @@ pub enum CalibrationMethod {
 /// It learns the correction from out-of-fold probabilities, and then fits the classifier on all
 /// rows, so it costs one fit more than there are folds. Three or more classes are each corrected
 /// against the rest, and then scaled to sum to 1. Weights enter the fits and the correction.
+/// Where sureness grows with the rows, as under a strong penalty, more folds match the last fit better.
 ///
 /// ```
 /// use wellfit_core::{Fit, PredictProba, nalgebra::DMatrix};

@@ -19,6 +19,9 @@ fn tolerate<T>(outcome: Result<T>) -> Result<Result<T>> {
 }
 
 pub(super) fn examine(lab: &Lab<'_>, subject: &mut dyn Pool, budget: usize) -> Result<Diagnosis> {
+    if lab.truth.is_constant(lab.working()) {
+        return Err(Error::data("every row has the same target, so there is nothing to diagnose"));
+    }
     let own = lab.run(subject, Batch::new(&[0], &Inputs::All, &lab.folds))?.remove(0);
     if let Err(error) = &own
         && !matches!(error, Error::NotConverged { .. })
@@ -27,9 +30,6 @@ pub(super) fn examine(lab: &Lab<'_>, subject: &mut dyn Pool, budget: usize) -> R
     }
     let [constant, rivals @ ..] = baselines(lab);
     let constant = constant.runs(lab, &Inputs::All)?.remove(0).1;
-    if constant.train == 0.0 {
-        return Err(Error::data("every row has the same target, so there is nothing to diagnose"));
-    }
     // Without a model of its own, the estimator stands where the constant does.
     let start = own.as_ref().unwrap_or(&constant);
     let (mut attempts, others) = try_baselines(lab, &rivals, &Inputs::All)?;
@@ -47,7 +47,7 @@ pub(super) fn examine(lab: &Lab<'_>, subject: &mut dyn Pool, budget: usize) -> R
     let suspects = columns::suspects(lab, &fingerprints);
     let with =
         remedies::best(&attempts, &[]).map_or(start.loss, |(_, run)| run.loss.min(start.loss));
-    let leaks = own.is_ok() && leak(lab, &rivals, &suspects, [with, constant.loss])?;
+    let leaks = own.is_ok() && leak(lab, &rivals, &suspects, with, &constant)?;
     diagnosis.findings = findings::of_data(lab, &fingerprints, if leaks { &[] } else { &suspects });
     if leaks {
         let names = suspects.iter().map(|suspect| lab.table.names()[suspect.col].clone());
@@ -95,7 +95,7 @@ pub(super) fn examine(lab: &Lab<'_>, subject: &mut dyn Pool, budget: usize) -> R
         )?)),
         None => None,
     };
-    let variance = growth::variance(&levels);
+    let variance = case.variance();
     let extra = |other: f64| ((variance - other) / (own.loss - best.loss)).clamp(0.0, 1.0);
     diagnosis.evidence = Some(Evidence {
         best_error: best.error(),
@@ -129,7 +129,7 @@ fn try_baselines(
             runs.remove(0).1
         });
         let (kind, steps) =
-            (RemedyKind::OtherModel, vec![format!("switch to a {} model", rival.name)]);
+            (RemedyKind::OtherModel, vec![format!("switch to the {} baseline", rival.name)]);
         attempts.push(Attempt {
             kind,
             steps,
@@ -142,7 +142,7 @@ fn try_baselines(
     Ok((attempts, others))
 }
 
-/// Whether the suspects give the target away, given the least loss with them and the constant's.
+/// Whether the suspects give the target away, given the least loss `with` them.
 ///
 /// A strong cause of the target predicts it well too. But then other causes add to it, or there are
 /// none; what is derived from the target makes the real predictors redundant.
@@ -150,18 +150,21 @@ fn leak(
     lab: &Lab<'_>,
     rivals: &[Baseline],
     suspects: &[Suspect],
-    [with, constant]: [f64; 2],
+    with: f64,
+    constant: &Run,
 ) -> Result<bool> {
     if suspects.is_empty() || suspects.len() == lab.table.n_cols() {
         return Ok(false);
     }
     let inputs = Inputs::Without(suspects.iter().map(|suspect| suspect.col).collect());
-    let (attempts, _) = try_baselines(lab, rivals, &inputs)?;
-    let without = remedies::best(&attempts, &[]).map_or(1.0, |(_, run)| run.loss / constant);
+    let (attempts, others) = try_baselines(lab, rivals, &inputs)?;
+    let without = remedies::best(&attempts, &[]).map_or(1.0, |(_, run)| run.loss / constant.loss);
     let left = suspects.iter().map(|suspect| suspect.left).fold(1.0, f64::min);
     let copied = suspects.iter().any(|suspect| suspect.copy);
-    let needed = without > 3.0 * with / constant + if copied { 0.0 } else { 0.05 };
-    Ok(needed && (copied || 1.0 - without > left + 0.05))
+    let needed = without > 3.0 * with / constant.loss + if copied { 0.0 } else { 0.05 };
+    let runs = attempts.iter().flat_map(|attempt| &attempt.run).chain(&others);
+    let displaced = 1.0 - without > left + 0.05 && rules::has_signal(lab, constant, runs);
+    Ok(needed && (copied || displaced))
 }
 
 fn remedy(lab: &Lab<'_>, start: &Run, attempt: &Attempt) -> Remedy {

@@ -1,7 +1,7 @@
 //! What more rows would buy.
 
 use super::growth::Level;
-use super::lab::{Lab, clear};
+use super::lab::{Lab, Z95, clear};
 use super::{Forecast, Interval, MoreRows};
 
 /// The exponents of the power laws that are weighed.
@@ -12,9 +12,6 @@ const STRAY: f64 = 0.1;
 
 /// The doubt that no curve removes, as a share of the forecast fall.
 const DOUBT: f64 = 0.25;
-
-/// The standard errors that a range reaches to each side, for a nominal 90%.
-const REACH: f64 = 1.645;
 
 /// A fall in the squared error, and its standard deviation.
 struct Fall {
@@ -97,13 +94,14 @@ pub(super) fn more_rows(lab: &Lab<'_>, levels: &[Level]) -> MoreRows {
         // On the logarithm of the loss, so that the range stays above 0.
         let doubts =
             [level / last.loss, spread / loss, DOUBT * (last.loss / loss).ln(), miss / 2.0];
-        let reach = (REACH * doubts.into_iter().fold(0.0, f64::hypot) / 2.0).exp();
-        let value = loss.sqrt();
-        Forecast {
-            factor,
-            rows,
-            error: Interval { value, low: value / reach, high: value * reach },
-        }
+        let doubt = doubts.into_iter().fold(0.0, f64::hypot);
+        // Flexible models often keep their pace, or gain speed, where the laws level off.
+        let doublings = (rows as f64 / levels[0].rows as f64).log2();
+        let unslowed = (levels[2].run.loss / last.loss).ln() / 2.0 * doublings;
+        let below = doubt.hypot((unslowed - (last.loss / loss).ln()).max(0.0) / 2.0);
+        let end = |doubt: f64| (loss * (Z95 * doubt).exp()).sqrt();
+        let error = Interval { value: loss.sqrt(), low: end(-below), high: end(doubt) };
+        Forecast { factor, rows, error }
     };
     MoreRows {
         forecasts: [2, 4].map(forecast).into(),

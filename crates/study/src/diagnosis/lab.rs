@@ -38,6 +38,13 @@ impl Truth {
         if let Self::Classes { count, .. } = self { Some(*count) } else { None }
     }
 
+    pub(super) fn is_constant(&self, rows: &[usize]) -> bool {
+        rows.windows(2).all(|pair| match self {
+            Self::Numbers(y) => y[pair[0]] == y[pair[1]],
+            Self::Classes { codes, .. } => codes[pair[0]] == codes[pair[1]],
+        })
+    }
+
     /// Two classes have one probability between them, so their Brier score counts it once.
     pub(super) fn scale(&self) -> f64 {
         if self.n_classes() == Some(2) { 0.5 } else { 1.0 }

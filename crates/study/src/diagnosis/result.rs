@@ -69,8 +69,8 @@ pub struct Evidence {
     pub best_error: f64,
     /// The model's error less that one.
     pub shortfall: Interval,
-    /// The shortfall that is immaterial: 15% of what the best model gains over the constant, at
-    /// most a third of the best error, and at least 2.5% of the constant's.
+    /// The shortfall that is immaterial: 15% of what the best model gains over the constant; for
+    /// numbers at most a third of the best error; and at least 2.5% of the constant's error.
     pub allowance: f64,
     /// The share of the model's squared error that is variance.
     pub variance_share: f64,
@@ -159,7 +159,7 @@ pub struct Forecast {
     pub factor: usize,
     /// That many rows.
     pub rows: usize,
-    /// The error, in a range meant to hold it nine times in ten.
+    /// The error, in a range meant to hold it at least four times in five.
     pub error: Interval,
 }
 

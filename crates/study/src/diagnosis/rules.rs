@@ -28,11 +28,6 @@ pub(super) fn has_signal<'a>(
     steady && least < 0.99 * constant.loss
 }
 
-/// How far an error may lie above the `best` one and still be as good for practical purposes.
-pub(super) fn allowance(constant: f64, best: f64) -> f64 {
-    (0.15 * (constant - best)).min(best / 3.0).max(0.025 * constant)
-}
-
 /// Everything that the verdict rests on, short of leaks and failed fits.
 pub(super) struct Case<'a> {
     pub(super) lab: &'a Lab<'a>,
@@ -51,8 +46,20 @@ impl Case<'_> {
         &self.levels[0].run
     }
 
+    /// How far an error may lie above the best one and still be as good for practical purposes.
     pub(super) fn allowance(&self) -> f64 {
-        allowance(self.constant.error(), self.best.error())
+        let (constant, best) = (self.constant.error(), self.best.error());
+        // Nearly perfect classifiers differ by large factors, but only in how sure they are.
+        let most = if self.lab.truth.codes().is_some() { f64::INFINITY } else { best / 3.0 };
+        (0.15 * (constant - best)).min(most).max(0.025 * constant)
+    }
+
+    pub(super) fn variance(&self) -> f64 {
+        // A model that beats the constant on its own rows loses to it on others only by variance.
+        // Smaller fits miss this where the error peaks, with about as many rows as parameters.
+        let (own, constant) = (self.own(), self.constant);
+        let proven = if own.train < constant.train { own.loss - constant.loss } else { 0.0 };
+        variance(self.levels).max(proven)
     }
 
     /// Whether `other` is better by more than the allowance, and not by luck.
@@ -79,7 +86,7 @@ impl Case<'_> {
     /// Whether variance wastes much of the signal though nothing tried does better.
     fn starved(&self) -> bool {
         let (own, constant) = (self.own(), self.constant.error());
-        let steady = (own.loss - variance(self.levels)).max(0.0).sqrt();
+        let steady = (own.loss - self.variance()).max(0.0).sqrt();
         let learning = self
             .levels
             .get(1)
@@ -93,7 +100,7 @@ impl Case<'_> {
         let own = self.own();
         if !self.signal {
             let doubtful =
-                self.lab.working().len() < LEAST_ROWS || self.best.loss < 0.85 * self.constant.loss;
+                self.lab.working().len() < LEAST_ROWS || self.best.loss < 0.9 * self.constant.loss;
             return if doubtful { Verdict::Inconclusive } else { Verdict::NoSignal };
         }
         if best(self.attempts, &[Longer])
@@ -108,11 +115,12 @@ impl Case<'_> {
                 _ => Verdict::GoodFit,
             };
         }
-        let overfits = own.train < self.best.loss && self.cured_by(&[Simpler, FewerColumns]);
+        let overfits = self.cured_by(&[Simpler])
+            || (own.train < self.best.loss && self.cured_by(&[FewerColumns]));
         let is_variance = match (overfits, self.cured_by(&[Richer, Products])) {
             (true, false) => true,
             (false, true) => false,
-            _ => 2.0 * (variance(self.levels) - best_variance) > own.loss - self.best.loss,
+            _ => 2.0 * (self.variance() - best_variance) > own.loss - self.best.loss,
         };
         if is_variance { Verdict::HighVariance } else { Verdict::HighBias }
     }

@@ -52,9 +52,24 @@ impl fmt::Display for Verdict {
     }
 }
 
+impl Interval {
+    /// The value and the two ends, to the second digit of the width.
+    pub(crate) fn figures(self) -> [String; 3] {
+        let (all, decimals) =
+            ([self.value, self.low, self.high], 1.0 - (self.high - self.low).log10().floor());
+        match decimals {
+            -5.0..=7.0 if self.value.abs() < 1e7 => {
+                all.map(|own| format!("{own:.*}", decimals as usize))
+            }
+            _ => all.map(figure),
+        }
+    }
+}
+
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({} to {})", figure(self.value), figure(self.low), figure(self.high))
+        let [value, low, high] = self.figures();
+        write!(f, "{value} ({low} to {high})")
     }
 }
 
@@ -101,8 +116,8 @@ impl Diagnosis {
         let Evidence { best_error, shortfall, allowance, variance_share, .. } = evidence;
         let constant = self.baselines.get("constant").map_or(f64::NAN, |own| own.error.value);
         let facts = format!(
-            "Its {} is {} on held-out rows and {} on training rows; a constant has {}.",
-            if model.accuracy.is_some() { "probabilities' error" } else { "error" },
+            "{} is {} on held-out rows and {} on training rows; a constant has {}.",
+            if model.accuracy.is_some() { "The error of its probabilities" } else { "Its error" },
             model.error,
             figure(model.train),
             figure(constant),
@@ -111,7 +126,7 @@ impl Diagnosis {
         let behind = format!("The best alternative has {best}, which is lower by {shortfall}");
         let reason = match (self.verdict, evidence.variance_share_of_shortfall) {
             (Verdict::HighBias, Some(share)) if share <= 0.5 => format!(
-                "{behind}. Only {} of that shortfall is variance; the rest is missed on any sample of rows.",
+                "{behind}. Variance explains {} of that shortfall, so more rows would not close it.",
                 percent(share)
             ),
             (Verdict::HighBias, _) => format!("{behind}. A richer model makes up most of that."),
@@ -178,12 +193,8 @@ impl Diagnosis {
             return Some(format!("There is no forecast for more rows, since {reason}."));
         }
         let each = more.forecasts.iter().map(|own| {
-            format!(
-                "{} to {} with {} rows",
-                figure(own.error.low),
-                figure(own.error.high),
-                own.rows
-            )
+            let [_, low, high] = own.error.figures();
+            format!("{low} to {high} with {} rows", own.rows)
         });
         Some(format!("More rows: expect an error of {}.", each.collect::<Vec<_>>().join(", and ")))
     }

@@ -46,7 +46,7 @@ fn remedy_row(remedy: &Remedy) -> RemedyRow<'_> {
         change: &remedy.change,
         outcome: remedy.outcome(),
         failure: remedy.failure.as_deref(),
-        gain: remedy.trial.map(|own| [own.gain.value, own.gain.low, own.gain.high].map(figure)),
+        gain: remedy.trial.map(|own| own.gain.figures()),
         error: remedy.trial.map(|own| figure(own.performance.error.value)),
     }
 }

@@ -40,7 +40,7 @@ fn searches_and_pipelines_keep_the_contract() {
 
 #[test]
 fn matches_scikit_learn() -> Result<()> {
-    let r = Reference::parse(include_str!("reference.json"));
+    let r = Reference::parse(include_str!("../reference.json"));
     let (x, y, three, seven) =
         (r.matrix("x"), r.values("y"), r.labels("three"), Cv::k_fold(7).unshuffled());
     let (data, ridge) = (Dataset::new(&x, &y), Ridge::new().alpha(3.0));

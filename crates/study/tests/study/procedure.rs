@@ -127,7 +127,12 @@ fn trees_find_steps_among_categories_and_gaps() -> Result<()> {
     for name in ["tree", "forest", "boosting"] {
         for (task, metric) in [(TaskKind::Classification, "accuracy"), (TaskKind::Regression, "r2")]
         {
-            let study = Study::new(&table, "y").model(name.parse()?).task(task).folds(2).run()?;
+            let study = Study::new(&table, "y")
+                .model(name.parse()?)
+                .task(task)
+                .folds(2)
+                .diagnose(false)
+                .run()?;
             assert!(study.summary().test[metric] > 0.9, "{name}: {study}");
             assert_eq!(StudyModel::from_bytes(&study.model().to_bytes()?)?, *study.model());
         }
@@ -141,7 +146,9 @@ fn targets_are_recognised_or_refused() -> Result<()> {
         Table::new().with("x", (0..30).map(f64::from).collect::<Vec<_>>())?.with("y", target)
     };
     let numbers = |of: fn(i32) -> f64| with((0..30).map(of).collect::<Vec<_>>().into());
-    let task = |table: Table| Study::new(&table, "y").run().map(|study| study.summary().task);
+    let task = |table: Table| {
+        Study::new(&table, "y").diagnose(false).run().map(|study| study.summary().task)
+    };
     assert_eq!(task(numbers(|row| f64::from(row % 3))?)?, TaskKind::Classification);
     assert_eq!(task(numbers(|row| f64::from(row % 3) / 2.0)?)?, TaskKind::Regression);
     assert_eq!(
@@ -194,7 +201,12 @@ fn kernels_and_neighbours_find_a_ring_and_an_approximation_is_named() -> Result<
             .with("b", b.collect::<Vec<_>>())?;
         for (task, metric) in [(TaskKind::Classification, "accuracy"), (TaskKind::Regression, "r2")]
         {
-            let study = Study::new(&table, "y").model(name.parse()?).task(task).folds(2).run()?;
+            let study = Study::new(&table, "y")
+                .model(name.parse()?)
+                .task(task)
+                .folds(2)
+                .diagnose(false)
+                .run()?;
             assert!(study.summary().test[metric] > 0.7, "{name}: {study}");
             assert_eq!(study.to_string().contains("Nyström"), noted);
             assert_eq!(StudyModel::from_bytes(&study.model().to_bytes()?)?, *study.model());

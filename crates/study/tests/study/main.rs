@@ -1,0 +1,5 @@
+//! The public behaviour of the crate.
+
+mod diagnosis;
+mod procedure;
+mod report;
