@@ -9,7 +9,7 @@ use wellfit_model_selection::GridSearch;
 use wellfit_preprocessing::{PolynomialFeatures, StandardScaler, TableEncoder, TargetEncoder};
 
 use crate::contest::{Contest, Outcome};
-use crate::{MajorityBaseline, MeanBaseline, TaskKind, proximity, trees};
+use crate::{MajorityBaseline, MeanBaseline, TaskKind, networks, proximity, trees};
 
 /// Penalties run from strong to weak, so that the simpler of two equal candidates wins.
 const ALPHAS: [f64; 8] = [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001];
@@ -39,6 +39,8 @@ pub enum ModelKind {
     Svm,
     /// The nearest neighbours.
     Knn,
+    /// A multi-layer perceptron.
+    Mlp,
 }
 
 impl ModelKind {
@@ -52,6 +54,7 @@ impl ModelKind {
         Self::Boosting,
         Self::Svm,
         Self::Knn,
+        Self::Mlp,
     ];
 
     /// Its name in reports and on the command line.
@@ -65,6 +68,7 @@ impl ModelKind {
             Self::Boosting => "boosting",
             Self::Svm => "svm",
             Self::Knn => "knn",
+            Self::Mlp => "mlp",
         }
     }
 
@@ -103,6 +107,7 @@ impl ModelKind {
             (Self::Boosting, _) => trees::boosting(task, contest, asked),
             (Self::Svm, _) => proximity::svm(task, contest, asked),
             (Self::Knn, _) => proximity::knn(task, contest, asked),
+            (Self::Mlp, _) => networks::mlp(task, contest, asked),
         }
     }
 }

@@ -16,6 +16,7 @@ mod contest;
 mod diagnosis;
 mod families;
 mod model;
+mod networks;
 mod proximity;
 mod report;
 mod result;

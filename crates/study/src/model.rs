@@ -8,6 +8,7 @@ use wellfit_data::{Column, ColumnType, CsvReader, Record, Table, Value};
 use wellfit_kernels_svm::{NystroemModel, SvcModel, SvrModel};
 use wellfit_linear_models::{LinearModel, LogisticModel};
 use wellfit_neighbors::{KnnClassifierModel, KnnRegressorModel};
+use wellfit_nn::{MlpClassifierModel, MlpRegressorModel};
 use wellfit_preprocessing::{EncoderModel, PolynomialModel, ScalerModel};
 use wellfit_trees::{Bagged, Boosted, Single, TreeClassifier, TreeRegressor};
 
@@ -84,6 +85,7 @@ pipelines! {
         Svr(ChainModel<Scaled, SvrModel>),
         NystroemRidge(ChainModel<Landmarks, LinearModel>),
         KnnRegressor(ChainModel<Scaled, KnnRegressorModel>),
+        MlpRegressor(ChainModel<Scaled, MlpRegressorModel>),
     }
     classifiers {
         Majority(MajorityModel<String>),
@@ -95,6 +97,7 @@ pipelines! {
         Svc(ChainModel<Scaled, SvcModel<String>>),
         NystroemLogistic(ChainModel<Landmarks, LogisticModel<String>>),
         KnnClassifier(ChainModel<Scaled, KnnClassifierModel<String>>),
+        MlpClassifier(ChainModel<Scaled, MlpClassifierModel<String>>),
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod more_rows;
 mod problem;
+mod scoring;
 mod tally;
 mod tuning;
 mod world;
@@ -27,6 +28,7 @@ fn main() -> Result<()> {
     }
     let problems = match rest.first().map(String::as_str) {
         Some("tuning") => tuning::problems(),
+        Some("scoring") => scoring::problems(),
         _ => return Err(usage()),
     };
     let seed = rest.get(1).map_or(Ok(0), |seed| seed.parse().map_err(|_| usage()))?;

@@ -71,6 +71,23 @@ impl World {
         Self { truth: Arc::new(chances), ..Self::numbers(name, columns, noise, |_| 0.0) }
     }
 
+    /// Mixes into every column one that they all share, which gives normal ones this correlation.
+    pub fn correlated(self, correlation: f64) -> Self {
+        let (name, own) =
+            (format!("{}, correlation {correlation}", self.name), self.features.clone());
+        let features = move |random: &mut Generator| {
+            let shared = correlation.sqrt() * normal(random);
+            own(random).iter().map(|x| shared + (1.0 - correlation).sqrt() * x).collect()
+        };
+        Self { name, features: Arc::new(features), ..self }
+    }
+
+    /// Multiplies the noise by a factor that may depend on the row.
+    pub fn uneven(self, name: &str, factor: fn(&[f64], &mut Generator) -> f64) -> Self {
+        let (name, own) = (format!("{}, {name}", self.name), self.noise.clone());
+        Self { name, noise: Arc::new(move |x, random| factor(x, random) * own(x, random)), ..self }
+    }
+
     pub fn leaking(self, name: &str, leak: fn(f64, &mut Generator) -> f64) -> Self {
         Self { name: format!("{}, with {name}", self.name), leak: Some(leak), ..self }
     }

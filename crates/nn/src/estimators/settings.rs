@@ -130,6 +130,13 @@ macro_rules! estimator {
                     (format!("lower l2 to {l2:.1e}"), self.clone().l2(l2)),
                 ])
             }
+
+            fn longer(&self) -> Vec<wellfit_core::Adjustment<Self>> {
+                use wellfit_core::Adjustment;
+                let (rate, epochs) = (self.learning_rate, [self.epochs.saturating_mul(4)]);
+                let rates = Adjustment::each("learning_rate", rate, [5.0 * rate, rate / 5.0], |to| self.clone().learning_rate(to));
+                [Adjustment::counts("epochs", self.epochs, epochs, |to| self.clone().epochs(to)), rates].concat()
+            }
         }
 
         impl $name {

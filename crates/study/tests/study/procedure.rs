@@ -190,8 +190,10 @@ fn the_observer_can_cancel() {
 }
 
 #[test]
-fn kernels_and_neighbours_find_a_ring_and_an_approximation_is_named() -> Result<()> {
-    for (name, rows, noted) in [("svm", 300, false), ("knn", 300, false), ("svm", 20_000, true)] {
+fn kernels_neighbours_and_networks_find_a_ring_and_an_approximation_is_named() -> Result<()> {
+    for (name, rows, noted) in
+        [("svm", 300, false), ("knn", 300, false), ("mlp", 600, false), ("svm", 20_000, true)]
+    {
         let spread = |step: f64| (0..rows).map(move |row| (f64::from(row) * step).fract() - 0.5);
         let (a, b) = (spread(0.618_034), spread(0.414_214));
         let inside = a.clone().zip(b.clone()).map(|(a, b)| f64::from(a.hypot(b) < 0.35));
