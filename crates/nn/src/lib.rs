@@ -28,7 +28,9 @@
 //! # Ok::<(), wellfit_core::Error>(())
 //! ```
 
+mod attention;
 mod check;
+mod conv;
 mod estimators;
 mod gemm;
 mod init;
@@ -41,7 +43,10 @@ mod ops;
 pub mod parallel;
 mod param;
 mod pool;
+mod rbm;
+mod recurrent;
 mod scalar;
+mod sequences;
 mod shape;
 mod summary;
 mod tape;
@@ -49,7 +54,9 @@ mod tensor;
 mod train;
 mod weights;
 
+pub use attention::*;
 pub use check::{GradientError, check_gradients};
+pub use conv::*;
 pub use estimators::*;
 pub use gemm::Product;
 pub use half::f16;
@@ -61,7 +68,10 @@ pub use multi_task::MultiTask;
 pub use ops::Loss;
 pub use param::{Param, Parameters, Path, Role};
 pub use pool::Pool;
+pub use rbm::{Rbm, RbmModel};
+pub use recurrent::{Cell, Recurrence, Recurrent};
 pub use scalar::Scalar;
+pub use sequences::*;
 pub use shape::Shape;
 pub use summary::{LayerSummary, Summary};
 pub use tape::{Backward, Forward, Mode, Operation, Tape, Var, Window};

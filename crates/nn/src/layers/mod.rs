@@ -10,8 +10,10 @@ mod noise;
 
 pub use activation::{Activation, Softmax};
 pub use batch_norm::BatchNorm;
+pub(crate) use batch_norm::{Normalise, moments};
 pub use compose::{Flatten, Reshape, Residual, Sequential};
 pub use dense::Dense;
 pub use embedding::Embedding;
 pub use layer_norm::LayerNorm;
+pub(crate) use noise::drop_out;
 pub use noise::{Dropout, GaussianNoise};
