@@ -41,6 +41,9 @@ impl<X, T: Task> PartialEq for Boxed<X, T> {
     }
 }
 
+/// The box hides the settings, so it offers no changes.
+impl<X, T: Task> crate::Complexity for Boxed<X, T> {}
+
 pub(crate) fn erase<X, E>(estimator: E) -> Boxed<X, E::Task>
 where
     X: Sync + 'static,
