@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
+use wellfit::distributed::Cluster;
 use wellfit::prelude::*;
 use wellfit::study::TaskKind;
 use wellfit::{Observer, Progress};
@@ -16,7 +17,7 @@ use wellfit_examples::CsvFlags;
 /// Finds the best model for one column of a table, tests it once, saves it, and diagnoses it.
 #[derive(Parser)]
 struct Arguments {
-    /// The CSV file; without it, the bundled penguins
+    /// The CSV, gzipped CSV or Parquet file; without it, the bundled penguins
     #[arg(requires = "target")]
     file: Option<PathBuf>,
     /// The column to predict
@@ -43,6 +44,9 @@ struct Arguments {
     /// Skip the diagnosis
     #[arg(long)]
     no_diagnosis: bool,
+    /// Keep finished fits in this folder, so that a study that is killed can go on
+    #[arg(long, value_name = "DIR")]
+    journal: Option<PathBuf>,
     #[command(flatten)]
     csv: CsvFlags,
 }
@@ -71,24 +75,35 @@ impl Observer for Meter {
 }
 
 fn study(arguments: Arguments) -> Result<()> {
-    let table = match &arguments.file {
-        Some(file) => arguments.csv.reader().read(file)?,
-        None => datasets::penguins(),
-    };
-    let table = table.without(&arguments.drop)?;
+    let cluster = arguments.journal.iter().fold(wellfit_examples::cluster()?, Cluster::journal);
+    let (first, read) =
+        (cluster.rank() == 0, |file| TableFile::new(file).csv(arguments.csv.reader()).read());
+    let table = cluster.run(|_| {
+        arguments
+            .file
+            .as_ref()
+            .map_or_else(|| Ok(datasets::penguins()), read)?
+            .without(&arguments.drop)
+    })?;
     let style = ProgressStyle::with_template("{msg:12} {bar:40} {pos}/{len} fits")
         .expect("a valid template");
     let meter = Meter { bar: ProgressBar::new(0).with_style(style), stage: Mutex::default() };
 
     let target = arguments.target.as_deref().unwrap_or("species");
-    let mut study = Study::new(&table, target).seed(arguments.seed).observer(&meter);
-    study = study.diagnose(!arguments.no_diagnosis);
+    let mut study =
+        Study::new(&table, target).seed(arguments.seed).diagnose(first && !arguments.no_diagnosis);
+    if first {
+        study = study.observer(&meter);
+    }
     study = arguments.model.into_iter().fold(study, Study::model);
     study = arguments.task.into_iter().fold(study, Study::task);
     study = arguments.groups.as_deref().into_iter().fold(study, Study::groups);
-    let result = study.run();
+    let result = cluster.share(&study, |ledger| study.clone().ledger(ledger).run());
     meter.bar.finish_and_clear();
     let result = result?;
+    if !first {
+        return Ok(());
+    }
 
     let paths = ["model.wellfit", "study.json", "report.html"].map(|name| arguments.out.join(name));
     std::fs::create_dir_all(&arguments.out).map_err(|error| Error::io(&arguments.out, error))?;

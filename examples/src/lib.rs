@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, ValueEnum};
 use wellfit::data::{DateOrder, DecimalMark};
+use wellfit::distributed::Cluster;
 use wellfit::prelude::*;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -91,6 +92,14 @@ impl CsvFlags {
         reader = set(reader, self.skip_footer, CsvReader::skip_footer);
         self.text.iter().fold(reader, |reader, name| reader.column(name, ColumnType::Text))
     }
+}
+
+/// The processes of `mpirun` with the feature `mpi`, and else this one.
+pub fn cluster() -> Result<Cluster> {
+    #[cfg(feature = "mpi")]
+    return Cluster::world();
+    #[cfg(not(feature = "mpi"))]
+    Ok(Cluster::local())
 }
 
 /// Parses the command line and runs `body`. Any error is printed, and gives exit status 1.

@@ -103,7 +103,9 @@ where
 /// A stream whose batches go through a fitted step.
 struct Transformed<'a, X: ?Sized, Y: ?Sized, M>(&'a dyn Stream<X, Y>, &'a M);
 
-impl<X: ?Sized, Y: ?Sized, M: Transformer<X>> Stream<M::Output, Y> for Transformed<'_, X, Y, M> {
+impl<X: ?Sized, Y: ?Sized, M: Transformer<X> + Sync> Stream<M::Output, Y>
+    for Transformed<'_, X, Y, M>
+{
     fn each(&self, visit: crate::stream::Visit<'_, M::Output, Y>) -> Result<()> {
         self.0.each(&mut |batch| visit(batch.with_x(&self.1.transform(batch.x)?, None)))
     }
@@ -111,7 +113,7 @@ impl<X: ?Sized, Y: ?Sized, M: Transformer<X>> Stream<M::Output, Y> for Transform
 
 impl<X: ?Sized, Y: ?Sized, A, B> FitStream<X, Y> for Chain<A, B>
 where
-    A: FitTransform<X, Y> + FitStream<X, Y>,
+    A: FitTransform<X, Y, Model: Sync> + FitStream<X, Y>,
     B: Estimator + FitStream<Middle<A, X, Y>, Y>,
 {
     fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {

@@ -8,12 +8,12 @@ pub type Visit<'v, X, Y> = &'v mut dyn FnMut(Dataset<'_, X, Y>) -> Result<()>;
 /// Batches of rows that can be gone through again and again, with the same rows each time.
 ///
 /// A closure is one, if it returns an iterator over pairs of features and targets.
-pub trait Stream<X: ?Sized, Y: ?Sized> {
+pub trait Stream<X: ?Sized, Y: ?Sized>: Sync {
     /// Goes through the batches once.
     fn each(&self, visit: Visit<'_, X, Y>) -> Result<()>;
 }
 
-impl<X, Y, I: IntoIterator<Item = Result<(X, Y)>>, C: Fn() -> Result<I>> Stream<X, Y> for C {
+impl<X, Y, I: IntoIterator<Item = Result<(X, Y)>>, C: Fn() -> Result<I> + Sync> Stream<X, Y> for C {
     fn each(&self, visit: Visit<'_, X, Y>) -> Result<()> {
         self()?
             .into_iter()
@@ -97,7 +97,9 @@ impl<'a, X: Rows + ?Sized, Y: Labels + ?Sized> Coded<'a, X, Y> {
     }
 }
 
-impl<X: ?Sized, Y: Labels + ?Sized> Stream<X, CodedLabels<Y::Label>> for Coded<'_, X, Y> {
+impl<X: ?Sized, Y: Labels<Label: Sync> + ?Sized> Stream<X, CodedLabels<Y::Label>>
+    for Coded<'_, X, Y>
+{
     fn each(&self, visit: Visit<'_, X, CodedLabels<Y::Label>>) -> Result<()> {
         self.stream.each(&mut |batch| {
             visit(batch.with_y(&CodedLabels::new(&self.classes, batch.y)?, None))

@@ -17,6 +17,8 @@ mod diagnosis;
 mod families;
 mod model;
 mod networks;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod proximity;
 mod report;
 mod result;

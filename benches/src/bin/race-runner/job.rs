@@ -63,7 +63,7 @@ pub struct Job {
     pub model: String,
     params: serde_json::Map<String, serde_json::Value>,
     pub x_train: Option<Source>,
-    x_test: Option<Source>,
+    pub x_test: Option<Source>,
     y_train: Option<PathBuf>,
     w_train: Option<PathBuf>,
     pub threads: usize,
@@ -73,6 +73,7 @@ pub struct Job {
     pub single_rows: bool,
     pub want: Want,
     pub out: PathBuf,
+    pub onnx_out: Option<PathBuf>,
 }
 
 impl Job {
@@ -115,7 +116,8 @@ impl<F: Float> Inputs<F> {
     pub fn read(job: &Job) -> Result<Self> {
         let frame = |source: &Option<Source>| source.as_ref().map(Source::frame).transpose();
         let weights = job.w_train.as_ref().map(|path| Npy::open(path)?.numbers()).transpose()?;
-        let train = frame(&job.x_train)?.ok_or_else(|| Error::data("the job has no x_train"))?;
+        let train = frame(if job.x_train.is_some() { &job.x_train } else { &job.x_test })?
+            .ok_or_else(|| Error::data("the job has no x_train"))?;
         Ok(Self { train, test: frame(&job.x_test)?, weights })
     }
 

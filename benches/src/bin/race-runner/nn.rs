@@ -5,7 +5,7 @@ use wellfit::nn::{MlpClassifier, MlpClassifierModel, Quantizer};
 use wellfit::prelude::*;
 
 use crate::job::{Inputs, Job};
-use crate::rounds;
+use crate::rounds::{self, Extras};
 
 fn mlp(job: &Job) -> Result<MlpClassifier> {
     Ok(MlpClassifier::new()
@@ -31,8 +31,8 @@ impl<F: Float> Fit<Frame<F>, Vec<i64>> for Quantized {
 
 pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
     match job.model.as_str() {
-        "mlp" => rounds::classifier(job, inputs, mlp(job)?, |_| None).map(Some),
-        "mlp_int8" => rounds::classifier(job, inputs, Quantized(mlp(job)?), |_| None).map(Some),
+        "mlp" => rounds::classifier(job, inputs, mlp(job)?, Extras::ONNX).map(Some),
+        "mlp_int8" => rounds::classifier(job, inputs, Quantized(mlp(job)?), Extras::ONNX).map(Some),
         _ => Ok(None),
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use wellfit::Float;
 use wellfit::data::{write_npy, write_npy_vector};
+use wellfit::interop::OnnxExport;
 use wellfit::prelude::*;
 
 use crate::job::{Inputs, Job, Want};
@@ -48,7 +49,7 @@ pub fn repeat<M>(
 }
 
 /// The seconds for each of the first test rows, one call each, if the job asks for that.
-fn single_rows<F: Float>(
+pub fn single_rows<F: Float>(
     job: &Job,
     inputs: &Inputs<F>,
     model: &impl PredictRow<[F]>,
@@ -67,14 +68,46 @@ fn single_rows<F: Float>(
     Ok(Some(seconds / rows.len() as f64))
 }
 
-/// A model's weights and intercepts, one row for each output, if it has such.
-pub type Coefficients<M> = fn(&M) -> Option<DMatrix<f64>>;
+/// What only some models can give.
+pub struct Extras<M> {
+    /// Its weights and intercepts, one row for each output.
+    coef: Option<fn(&M) -> DMatrix<f64>>,
+    onnx: Option<fn(&M) -> OnnxExport<'_>>,
+}
+
+impl<M> Extras<M> {
+    pub const NONE: Self = Self { coef: None, onnx: None };
+
+    pub fn exported(onnx: fn(&M) -> OnnxExport<'_>) -> Self {
+        Self { coef: None, onnx: Some(onnx) }
+    }
+
+    fn coef(&self, job: &Job, model: &M) -> Result<Output> {
+        self.coef.map_or_else(|| job.unsupported(), |coef| Ok(Output::Matrix(coef(model))))
+    }
+
+    /// Writes the ONNX file, if the job asks for one.
+    pub fn export(&self, job: &Job, model: &M) -> Result<()> {
+        let Some(path) = &job.onnx_out else { return Ok(()) };
+        let onnx =
+            self.onnx.ok_or_else(|| Error::Data(format!("{} has no ONNX form", job.model)))?;
+        onnx(model).f32(true).probabilities(job.want == Want::Proba).save(path)
+    }
+}
+
+impl<M: ToOnnx> Extras<M> {
+    pub const ONNX: Self = Self { coef: None, onnx: Some(M::to_onnx) };
+
+    pub fn linear(coef: fn(&M) -> DMatrix<f64>) -> Self {
+        Self { coef: Some(coef), ..Self::ONNX }
+    }
+}
 
 pub fn regressor<F: Float, E, M>(
     job: &Job,
     inputs: &Inputs<F>,
     estimator: E,
-    coef: Coefficients<M>,
+    extras: Extras<M>,
 ) -> Result<()>
 where
     E: Fit<Frame<F>, Vec<f64>, Model = M>,
@@ -83,16 +116,14 @@ where
     let y = job.numbers()?;
     let answer = |model: &M| match job.want {
         Want::Predict => model.predict(inputs.test()).map(Output::Vector),
-        Want::Coef => {
-            coef(model).map_or_else(|| job.unsupported(), |coef| Ok(Output::Matrix(coef)))
-        }
+        Want::Coef => extras.coef(job, model),
         _ => job.unsupported(),
     };
     repeat(
         job,
         || estimator.fit_dataset(inputs.dataset(&y)),
         answer,
-        |model| single_rows(job, inputs, model),
+        |model| extras.export(job, model).and_then(|()| single_rows(job, inputs, model)),
     )
 }
 
@@ -100,7 +131,7 @@ pub fn classifier<F: Float, E, M>(
     job: &Job,
     inputs: &Inputs<F>,
     estimator: E,
-    coef: Coefficients<M>,
+    extras: Extras<M>,
 ) -> Result<()>
 where
     E: Fit<Frame<F>, Vec<i64>, Model = M>,
@@ -112,15 +143,13 @@ where
             model.predict(inputs.test())?.iter().map(|&class| class as f64).collect(),
         )),
         Want::Proba => Ok(Output::Matrix(model.predict_proba(inputs.test())?.values)),
-        Want::Coef => {
-            coef(model).map_or_else(|| job.unsupported(), |coef| Ok(Output::Matrix(coef)))
-        }
+        Want::Coef => extras.coef(job, model),
         _ => job.unsupported(),
     };
     repeat(
         job,
         || estimator.fit_dataset(inputs.dataset(&y)),
         answer,
-        |model| single_rows(job, inputs, model),
+        |model| extras.export(job, model).and_then(|()| single_rows(job, inputs, model)),
     )
 }

@@ -9,7 +9,7 @@ use wellfit::trees::{
 };
 
 use crate::job::{Inputs, Job};
-use crate::rounds::{classifier, regressor};
+use crate::rounds::{Extras, classifier, regressor};
 
 fn tree<G>(job: &Job, tree: DecisionTree<G>) -> Result<DecisionTree<G>> {
     Ok(tree
@@ -31,29 +31,30 @@ pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
     let features = || job.param("max_features").map(MaxFeatures::Count);
     match job.model.as_str() {
         "tree_classifier" => {
-            classifier(job, inputs, tree(job, DecisionTreeClassifier::new())?, |_| None)
+            classifier(job, inputs, tree(job, DecisionTreeClassifier::new())?, Extras::ONNX)
         }
         "tree_regressor" => {
-            regressor(job, inputs, tree(job, DecisionTreeRegressor::new())?, |_| None)
+            regressor(job, inputs, tree(job, DecisionTreeRegressor::new())?, Extras::ONNX)
         }
         "forest_classifier" => {
             let forest = RandomForestClassifier::new().trees(job.param("trees")?);
-            classifier(job, inputs, forest.max_features(features()?), |_| None)
+            classifier(job, inputs, forest.max_features(features()?), Extras::ONNX)
         }
         "forest_regressor" => {
             let forest = RandomForestRegressor::new().trees(job.param("trees")?);
-            regressor(job, inputs, forest.max_features(features()?), |_| None)
+            regressor(job, inputs, forest.max_features(features()?), Extras::ONNX)
         }
-        "adaboost" => {
-            classifier(job, inputs, AdaBoostClassifier::new().rounds(job.param("rounds")?), |_| {
-                None
-            })
-        }
+        "adaboost" => classifier(
+            job,
+            inputs,
+            AdaBoostClassifier::new().rounds(job.param("rounds")?),
+            Extras::ONNX,
+        ),
         "gbdt_classifier" => {
-            classifier(job, inputs, boosting(job, GradientBoostingClassifier::new())?, |_| None)
+            classifier(job, inputs, boosting(job, GradientBoostingClassifier::new())?, Extras::ONNX)
         }
         "gbdt_regressor" => {
-            regressor(job, inputs, boosting(job, GradientBoostingRegressor::new())?, |_| None)
+            regressor(job, inputs, boosting(job, GradientBoostingRegressor::new())?, Extras::ONNX)
         }
         _ => return Ok(None),
     }

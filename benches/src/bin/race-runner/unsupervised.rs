@@ -7,15 +7,21 @@ use wellfit::prelude::*;
 use wellfit::{Error, Float};
 
 use crate::job::{Inputs, Job};
-use crate::rounds::{Output, classifier, repeat};
+use crate::rounds::{Extras, Output, classifier, repeat};
 
 fn unsupervised<F: Float, E: Fit<Frame<F>, ()>>(
     job: &Job,
     inputs: &Inputs<F>,
     estimator: E,
+    extras: Extras<E::Model>,
     answer: impl Fn(&E::Model) -> Result<Output>,
 ) -> Result<()> {
-    repeat(job, || estimator.fit_dataset(inputs.dataset(&())), answer, |_| Ok(None))
+    repeat(
+        job,
+        || estimator.fit_dataset(inputs.dataset(&())),
+        answer,
+        |model| extras.export(job, model).map(|()| None),
+    )
 }
 
 fn features<F: Float>(frame: Frame<F>) -> Output {
@@ -49,29 +55,35 @@ fn mixture(job: &Job) -> Result<GaussianMixture> {
 pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
     let test = inputs.test();
     match job.model.as_str() {
-        "kmeans" => unsupervised(job, inputs, kmeans(job, inputs)?, |model| {
+        "kmeans" => unsupervised(job, inputs, kmeans(job, inputs)?, Extras::NONE, |model| {
             Ok(Output::Matrix(model.centers()))
         }),
-        "gmm" => unsupervised(job, inputs, mixture(job)?, |model| {
+        "gmm" => unsupervised(job, inputs, mixture(job)?, Extras::NONE, |model| {
             model.log_density(test).map(Output::Vector)
         }),
         "pca" => {
             let pca = Pca::new()
                 .components(job.param("k")?)
                 .whiten(job.param::<Option<bool>>("whiten")?.unwrap_or(false));
-            unsupervised(job, inputs, pca, |model| model.transform(test).map(features))
+            unsupervised(job, inputs, pca, Extras::ONNX, |model| {
+                model.transform(test).map(features)
+            })
         }
         "kernel_pca" => {
             let pca =
                 KernelPca::new(job.param("k")?).kernel(Kernel::rbf(job.param::<f64>("gamma")?));
-            unsupervised(job, inputs, pca, |model| model.transform(test).map(features))
+            unsupervised(job, inputs, pca, Extras::NONE, |model| {
+                model.transform(test).map(features)
+            })
         }
-        "lda" => classifier(job, inputs, LinearDiscriminant::new(), |_| None),
+        "lda" => classifier(job, inputs, LinearDiscriminant::new(), Extras::NONE),
         "tsne" => {
             let tsne = Tsne::new()
                 .perplexity(job.param("perplexity")?)
                 .iterations(job.param("iterations")?);
-            unsupervised(job, inputs, tsne, |model| Ok(Output::Matrix(model.points())))
+            unsupervised(job, inputs, tsne, Extras::NONE, |model| {
+                Ok(Output::Matrix(model.points()))
+            })
         }
         _ => return Ok(None),
     }

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use wellfit::ChainModel;
 use wellfit::Float;
+use wellfit::model_selection::SearchModel;
 use wellfit::prelude::*;
 
 use crate::job::{Inputs, Job};
-use crate::rounds::{Output, regressor, repeat};
+use crate::rounds::{Extras, Output, regressor, repeat};
 
 pub fn read_csv(job: &Job) -> Result<()> {
     let (path, name): (PathBuf, String) = (job.param("path")?, job.param("sum")?);
@@ -30,5 +32,11 @@ pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
         })
         .axis("alpha", job.param::<Vec<f64>>("alphas")?, |p, alpha| p.next.alpha = alpha)
         .folds(job.param("folds")?);
-    regressor(job, inputs, search, |_| None).map(Some)
+    regressor(
+        job,
+        inputs,
+        search,
+        Extras::exported(|search: &SearchModel<ChainModel<_, _>>| search.model.to_onnx()),
+    )
+    .map(Some)
 }

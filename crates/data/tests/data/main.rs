@@ -1,5 +1,8 @@
 //! The public behaviour of tables and files.
 
+#[cfg(feature = "parquet")]
+mod arrow;
+mod batches;
 mod csv;
 mod npy;
 mod tables;

@@ -5,6 +5,7 @@ mod encoder;
 mod graph;
 mod kernels;
 mod linear;
+mod networks;
 mod proto;
 mod steps;
 mod trees;

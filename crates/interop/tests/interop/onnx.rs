@@ -160,6 +160,22 @@ fn kernel_models_match() -> Result<()> {
     regressor(Nystroem::new().n_components(10).then(Ridge::new()).fit(&x, &y)?, &new)
 }
 
+#[test]
+#[ignore = "needs Python"]
+fn networks_match() -> Result<()> {
+    use wellfit_nn::{Activation, MlpClassifier, MlpRegressor};
+    let (Case { x, y, labels, .. }, new) = rows(3);
+    classifier(MlpClassifier::new().epochs(5).fit(&x, &rows(2).0.labels)?, &new)?;
+    classifier(
+        MlpClassifier::new().epochs(5).activation(Activation::Gelu).fit(&x, &labels)?,
+        &new,
+    )?;
+    regressor(
+        MlpRegressor::new().epochs(5).activation(Activation::LeakyRelu(0.2)).fit(&x, &y)?,
+        &new,
+    )
+}
+
 /// Categories of every kind, gaps, and dates from 1890 to 2110. Two names are those of outputs.
 fn shops(rows: std::ops::Range<usize>) -> Result<Table> {
     let text = rows.map(|row| {

@@ -248,7 +248,7 @@ impl<X: Features + ?Sized, Y: Labels + ?Sized> PartialFit<X, Y> for SgdClassifie
 }
 
 /// One pass finds the classes, and each epoch is another. The file's rows should be in random order.
-impl<X: Features + ?Sized, Y: Labels + ?Sized> FitStream<X, Y> for SgdClassifier {
+impl<X: Features + ?Sized, Y: Labels<Label: Sync> + ?Sized> FitStream<X, Y> for SgdClassifier {
     fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
         by_batches(&self.clone().epochs(1), &Coded::new(stream, context)?, context, self.epochs)
     }

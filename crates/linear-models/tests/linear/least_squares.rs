@@ -1,10 +1,8 @@
-use std::sync::{Barrier, Mutex};
-
 use proptest::prelude::*;
 use wellfit_conformance::{Case, Conformance, assert_close, assert_refused, seeded};
 use wellfit_core::nalgebra::{DMatrix, dmatrix};
-use wellfit_core::{Collective, Dataset, Fit, Predict, Result};
-use wellfit_linear_models::{LinearRegression, LogisticRegression};
+use wellfit_core::{Dataset, Fit, Predict, Result};
+use wellfit_linear_models::LinearRegression;
 
 use crate::{parameters, reference};
 
@@ -201,63 +199,4 @@ proptest! {
         case.x.column_iter_mut().zip(0..).for_each(|(mut column, col)| column *= 10_f64.powi(spread * (col % 3 - 1)));
         assert_close(&LinearRegression::new().fit(&case.x, &case.y)?.predict(&case.x)?, &case.y, 1e-7);
     }
-}
-
-/// Threads that stand in for processes.
-struct Rank<'a>(usize, &'a (Barrier, Mutex<[Vec<f64>; 2]>));
-
-impl Collective for Rank<'_> {
-    fn rank(&self) -> usize {
-        self.0
-    }
-
-    fn size(&self) -> usize {
-        2
-    }
-
-    fn sum(&self, values: &mut [f64]) -> Result<()> {
-        let (barrier, board) = self.1;
-        board.lock().unwrap()[self.0] = values.to_vec();
-        barrier.wait();
-        let [first, second] = board.lock().unwrap().clone();
-        values.iter_mut().enumerate().for_each(|(at, value)| *value = first[at] + second[at]);
-        barrier.wait();
-        Ok(())
-    }
-
-    fn all_gather(&self, _: &[u8]) -> Result<Vec<Vec<u8>>> {
-        unreachable!("least squares only sums")
-    }
-
-    fn broadcast(&self, _: usize, _: &mut Vec<u8>) -> Result<()> {
-        unreachable!("least squares only sums")
-    }
-}
-
-#[test]
-fn shards_summed_through_the_collective_give_the_whole_fit() -> Result<()> {
-    // One gap for each route: Cholesky, refinement, QR and plain dependence.
-    for gap in [1.0, 1e-4, 1e-8, 0.0] {
-        let mut case = Case::new(100, 3, 2, 5);
-        case.x.set_column(1, &(case.x.column(0) + gap * case.x.column(1)));
-        let (shared, case) = (&(Barrier::new(2), Mutex::default()), &case);
-        let shard = |rank: usize, rows: std::ops::Range<usize>| {
-            let part = case.take(&rows.collect::<Vec<_>>());
-            LinearRegression::new()
-                .fit_dataset(Dataset::new(&part.x, &part.y).collective(&Rank(rank, shared)))
-        };
-        let (first, second) = std::thread::scope(|scope| {
-            let other = scope.spawn(|| shard(1, 30..100));
-            (shard(0, 0..30), other.join().unwrap())
-        });
-        let (first, whole) = (first?, LinearRegression::new().fit(&case.x, &case.y)?);
-        assert_eq!(first, second?);
-        assert_close(&first.predict(&case.x)?, &whole.predict(&case.x)?, 1e-6);
-        assert_refused(
-            LogisticRegression::new()
-                .fit_dataset(Dataset::new(&case.x, &case.labels).collective(&Rank(0, shared))),
-            "collective",
-        );
-    }
-    Ok(())
 }

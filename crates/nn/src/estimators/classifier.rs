@@ -72,9 +72,8 @@ impl<X: Features + ?Sized, Y: Labels + ?Sized> Fit<X, Y> for MlpClassifier {
     type Model = MlpClassifierModel<Y::Label>;
 
     fn fit_dataset(&self, data: Dataset<'_, X, Y>) -> Result<Self::Model> {
-        data.check_supervised()?;
-        let (mut classes, mut codes) = data.y.encode()?;
-        classes.retain_weighted(&mut codes, data.weights);
+        data.check_supervised_shard()?;
+        let (classes, codes) = data.classes()?;
         self.learn(data, classes, &codes, None)
     }
 }
@@ -103,6 +102,17 @@ impl MlpClassifier {
         self.learn(data, classes, &codes, Some(lesson))
     }
 
+    pub(super) fn entropy(&self) -> Result<Loss> {
+        let smoothing = self.label_smoothing;
+        check::setting(
+            (0.0..=1.0).contains(&smoothing),
+            "label_smoothing",
+            smoothing,
+            "from 0 to 1",
+        )?;
+        Ok(Loss::CrossEntropy { smoothing })
+    }
+
     fn learn<X: Features + ?Sized, Y: Labels + ?Sized>(
         &self,
         data: Dataset<'_, X, Y>,
@@ -110,16 +120,9 @@ impl MlpClassifier {
         codes: &[u32],
         lesson: Option<Lesson>,
     ) -> Result<MlpClassifierModel<Y::Label>> {
-        let (recipe, smoothing, count) = (self.recipe()?, self.label_smoothing, classes.len());
-        check::setting(
-            (0.0..=1.0).contains(&smoothing),
-            "label_smoothing",
-            smoothing,
-            "from 0 to 1",
-        )?;
+        let (recipe, entropy, count) = (self.recipe()?, self.entropy()?, classes.len());
         classes.require_two()?;
-        let (entropy, distillation) =
-            (Loss::CrossEntropy { smoothing }, lesson.as_ref().map(|lesson| lesson.distillation));
+        let distillation = lesson.as_ref().map(|lesson| lesson.distillation);
         let loss = |tape: &mut Tape, scores, targets, weights| {
             let Some(distillation) = distillation else {
                 return tape.weighted_loss(entropy, scores, targets, weights);
@@ -129,8 +132,9 @@ impl MlpClassifier {
             let hard = tape.weighted_loss(entropy, scores, labels, weights)?;
             distillation.mix(tape, hard, scores, teacher, weights)
         };
-        let weights = self.class_weight.apply(codes, count, data.weights)?;
-        let (network, training) = MatrixSample::with_matrix(data, None, |sample| {
+        let weights =
+            self.class_weight.apply_in(codes, count, data.weights, data.context.collective)?;
+        let (network, training) = MatrixSample::with_matrix_shard(data, None, |sample| {
             let (input, held_weights) = (held_input(data, sample.schema)?, &mut None);
             let held = input.as_ref().zip(data.validation).map(|(input, held)| -> Result<_> {
                 let codes = <Classification as Encodes<Y>>::encode_like(&classes, held.y)?;

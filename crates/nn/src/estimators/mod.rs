@@ -5,6 +5,7 @@ mod classifier;
 mod network;
 mod regressor;
 mod settings;
+mod streamed;
 
 pub use autoencoder::{Autoencoder, AutoencoderModel, Corruption, Sparsity};
 pub use classifier::{MlpClassifier, MlpClassifierModel};

@@ -35,17 +35,30 @@ impl Network {
         outputs: usize,
         loss: &(dyn Fn(&mut Tape, Var, Var, Option<Var>) -> Result<Var> + Sync),
     ) -> Result<(Self, Training)> {
-        let (inputs, scaling) = (task.schema.clone(), task.scaling.clone());
-        let mut layers = recipe.layers(
-            &[&[inputs.len()], recipe.hidden, &[outputs]].concat(),
-            0,
-            task.context,
-        )?;
-        let training = recipe.train(&mut layers, task, &|layers, tape, fields| {
+        let columns = (task.schema, task.scaling, task.context);
+        Self::trained(recipe, columns, outputs, loss, |layers, loss| {
+            recipe.train(layers, task, loss)
+        })
+    }
+
+    /// The same, with any way to `train` new layers on the loss of a batch.
+    pub(super) fn trained(
+        recipe: &Recipe<'_>,
+        (inputs, scaling, context): (&Schema, &Scaling, wellfit_core::Context<'_>),
+        outputs: usize,
+        loss: &(dyn Fn(&mut Tape, Var, Var, Option<Var>) -> Result<Var> + Sync),
+        train: impl FnOnce(
+            &mut Vec<Dense>,
+            &(dyn Fn(&Vec<Dense>, &mut Tape, &[Var]) -> Result<Var> + Sync),
+        ) -> Result<Training>,
+    ) -> Result<(Self, Training)> {
+        let mut layers =
+            recipe.layers(&[&[inputs.len()], recipe.hidden, &[outputs]].concat(), 0, context)?;
+        let training = train(&mut layers, &|layers, tape, fields| {
             let scores = recipe.forward(layers, 0, tape, fields[0])?;
             loss(tape, scores, fields[1], fields.get(2).copied())
         })?;
-        Ok((Self { inputs, scaling, layers }, training))
+        Ok((Self { inputs: inputs.clone(), scaling: scaling.clone(), layers }, training))
     }
 
     pub(super) fn n_outputs(&self) -> usize {

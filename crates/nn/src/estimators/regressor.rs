@@ -8,10 +8,11 @@ use wellfit_core::{
     CrossFit, Dataset, Error, Features, Fit, Float, Layout, MatrixSample, Predict, PredictRow,
     RealTargets, Regression, Result, Saved, Scratch, TargetShape, View, check,
 };
-use wellfit_core_linalg::column_moments;
+use wellfit_core_linalg::{Moments, column_moments, gather_moments};
 
 use super::network::{Network, accessors, validate_training};
 use super::settings::{Part, Task, deviation, estimator, held_input, moments, scaling};
+use crate::train::Scaling;
 use crate::{Loss, Training};
 
 /// The loss of an [`MlpRegressor`].
@@ -61,36 +62,13 @@ impl<X: Features + ?Sized, Y: RealTargets + ?Sized> Fit<X, Y> for MlpRegressor {
     type Model = MlpRegressorModel<Y::Shape>;
 
     fn fit_dataset(&self, data: Dataset<'_, X, Y>) -> Result<Self::Model> {
-        let (recipe, loss) = (
-            self.recipe()?,
-            match self.loss {
-                MlpLoss::Squared => Loss::Squared,
-                MlpLoss::Absolute => Loss::Absolute,
-                MlpLoss::Huber(delta) => Loss::Huber { delta },
-            },
-        );
-        data.check_supervised()?;
+        let (recipe, loss) = (self.recipe()?, self.loss.into());
+        data.check_supervised_shard()?;
         let (y, rows) = (data.y.values()?, data.x.n_rows());
-        let outputs = y.len() / rows;
-        let spread =
-            column_moments(View::new(&y, rows, outputs, Layout::ColumnMajor).erase(), data.weights);
-        if spread.iter().any(|column| !column.scatter.is_finite()) {
-            return Err(Error::data(
-                "the targets are so large that their squares overflow; rescale them",
-            ));
-        }
-        let standard = scaling(&spread, deviation);
-        let standardised = |y: &[f64], rows: usize| {
-            check::same_len("targets", rows * outputs, y.len())?;
-            let mut targets = vec![0.0; y.len()];
-            standard.read(
-                View::new(y, rows, outputs, Layout::ColumnMajor).erase().into(),
-                0..rows,
-                &mut targets,
-            );
-            Ok::<_, Error>(Some(targets))
-        };
-        MatrixSample::with_matrix(data, None, |sample| {
+        let spread = target_moments(data, &y)?;
+        let (outputs, standard) = (spread.len(), scaling(&spread, deviation));
+        let standardised = |y: &[f64], rows: usize| standardised(&standard, y, rows).map(Some);
+        MatrixSample::with_matrix_shard(data, None, |sample| {
             let input = held_input(data, sample.schema)?;
             let held = input.as_ref().zip(data.validation).map(|(input, held)| -> Result<_> {
                 Ok(Part {
@@ -112,14 +90,50 @@ impl<X: Features + ?Sized, Y: RealTargets + ?Sized> Fit<X, Y> for MlpRegressor {
                 schema: sample.schema,
                 context: sample.context,
             };
-            let (network, training) =
-                Network::learn(&recipe, task, outputs, &|tape, scores, y, weights| {
-                    tape.weighted_loss(loss, scores, y, weights)
-                })?;
-            let targets = spread.iter().map(|column| (column.mean, deviation(column))).collect();
-            Ok(MlpRegressorModel { network, targets, training, shape: PhantomData })
+            let fitted = Network::learn(&recipe, task, outputs, &|tape, scores, y, weights| {
+                tape.weighted_loss(loss, scores, y, weights)
+            })?;
+            Ok(MlpRegressorModel::new(fitted, &spread))
         })
     }
+}
+
+impl From<MlpLoss> for Loss {
+    fn from(loss: MlpLoss) -> Self {
+        match loss {
+            MlpLoss::Squared => Self::Squared,
+            MlpLoss::Absolute => Self::Absolute,
+            MlpLoss::Huber(delta) => Self::Huber { delta },
+        }
+    }
+}
+
+/// The moments of each column of the targets `y`, over all processes.
+pub(super) fn target_moments<X: Features + ?Sized, Y: ?Sized>(
+    data: Dataset<'_, X, Y>,
+    y: &[f64],
+) -> Result<Vec<Moments>> {
+    let columns = View::new(y, data.x.n_rows(), y.len() / data.x.n_rows(), Layout::ColumnMajor);
+    let spread =
+        gather_moments(column_moments(columns.erase(), data.weights), data.context.collective)?;
+    if spread.iter().any(|column| !column.scatter.is_finite()) {
+        return Err(Error::data(
+            "the targets are so large that their squares overflow; rescale them",
+        ));
+    }
+    Ok(spread)
+}
+
+/// Columns of targets as standard scores, row after row.
+pub(super) fn standardised(standard: &Scaling, y: &[f64], rows: usize) -> Result<Vec<f32>> {
+    let (outputs, mut targets) = (standard.shift.len(), vec![0.0; y.len()]);
+    check::same_len("targets", rows * outputs, y.len())?;
+    standard.read(
+        View::new(y, rows, outputs, Layout::ColumnMajor).erase().into(),
+        0..rows,
+        &mut targets,
+    );
+    Ok(targets)
 }
 
 /// A fitted [`MlpRegressor`]. It predicts a `Vec`, or a matrix if it was fitted on one.
@@ -134,6 +148,11 @@ pub struct MlpRegressorModel<S = Vec<f64>> {
 }
 
 impl<S> MlpRegressorModel<S> {
+    pub(super) fn new((network, training): (Network, Training), spread: &[Moments]) -> Self {
+        let targets = spread.iter().map(|column| (column.mean, deviation(column))).collect();
+        Self { network, targets, training, shape: PhantomData }
+    }
+
     accessors!();
 
     /// Each target's mean and standard deviation, in whose units the last layer answers.

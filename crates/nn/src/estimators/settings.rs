@@ -6,13 +6,15 @@ use wellfit_core::{
     AnyMatrix, Context, Dataset, Error, Features, Input, MatrixSample, Result, Schema, StopReason,
     check,
 };
-use wellfit_core_linalg::{Moments, column_moments};
+use wellfit_core_linalg::{Moments, column_moments, gather_moments};
 
 use crate::train::Scaling;
-use crate::{Activation, Dense, Dropout, Field, Module, Samples, Tape, Trainer, Training, Var};
+use crate::{
+    Activation, Dense, Dropout, Field, Module, Samples, Source, Tape, Trainer, Training, Var,
+};
 
 /// The fewest rows that are worth holding out to stop by.
-const FEWEST_HELD: f64 = 30.0;
+pub(super) const FEWEST_HELD: f64 = 30.0;
 
 /// Defines settings with the fields of every estimator, followed by their own.
 macro_rules! estimator {
@@ -93,7 +95,7 @@ macro_rules! estimator {
                 validation_fraction: f64, seed: u64, $($field: $type),*
             }
 
-            fn recipe(&self) -> Result<super::settings::Recipe<'_>> {
+            pub(super) fn recipe(&self) -> Result<super::settings::Recipe<'_>> {
                 let Self { activation, dropout, epochs, batch_size, patience, seed, .. } = *self;
                 wellfit_core::check::positive("learning_rate", self.learning_rate)?;
                 let optimizer = wellfit_optim::Optimizer::new(self.rule, self.learning_rate);
@@ -193,6 +195,7 @@ pub(super) fn moments(sample: MatrixSample<'_>) -> Result<Vec<Moments>> {
     if moments.iter().any(|column| !(column.mean + column.scatter).is_finite()) {
         return Err(sample.schema.blame(sample.x, false));
     }
+    let moments = gather_moments(moments, sample.context.collective)?;
     // Moments pass over missing values. Without weights, their count shows whether there were any.
     if sample.weights.is_some() || moments.iter().any(|column| column.weight != sample.total_weight)
     {
@@ -219,7 +222,12 @@ pub(super) fn scaling(moments: &[Moments], deviation: impl Fn(&Moments) -> f64) 
 
 impl<'a> Part<'a> {
     /// The fields inputs, targets if any, and weights if any; and the rows of positive weight.
-    fn samples(self, scaling: &Scaling) -> Result<(Samples<'a>, Vec<usize>)> {
+    /// `mean_weight` is that of a larger set, if this is part of one.
+    pub(super) fn samples(
+        self,
+        scaling: &Scaling,
+        mean_weight: Option<f64>,
+    ) -> Result<(Samples<'a>, Vec<usize>)> {
         let (rows, mut x) = (self.x.n_rows(), Field::matrix(self.x));
         x.scaling = scaling.clone();
         let counted: Vec<usize> = (0..rows)
@@ -231,7 +239,8 @@ impl<'a> Part<'a> {
             .map(|(width, targets)| Field::new(targets, [width]));
         // Weights with a mean of 1 leave the penalty its strength.
         let weights = self.weights.map(|weights| {
-            Field::new(weights, []).scaled(0.0, counted.len() as f64 / weights.iter().sum::<f64>())
+            let own = || counted.len() as f64 / weights.iter().sum::<f64>();
+            Field::new(weights, []).scaled(0.0, mean_weight.map_or_else(own, f64::recip))
         });
         Ok((Samples::new([Some(x), targets, weights].into_iter().flatten())?, counted))
     }
@@ -290,7 +299,12 @@ impl Recipe<'_> {
         task: Task<'_>,
         loss: &(dyn Fn(&Vec<Dense>, &mut Tape, &[Var]) -> Result<Var> + Sync),
     ) -> Result<Training> {
-        let (x, (all, rows)) = (task.train.x, task.train.samples(task.scaling)?);
+        let (x, collective) = (task.train.x, task.context.collective);
+        let weights =
+            (0..x.n_rows()).map(|row| task.train.weights.map_or(1.0, |weights| weights[row]));
+        let count = collective.count(weights.clone().filter(|&weight| weight > 0.0).count())?;
+        let mean_weight = collective.total(weights.sum())? / count as f64;
+        let (all, rows) = task.train.samples(task.scaling, Some(mean_weight))?;
         let widths = layers.iter().map(Dense::n_outputs).sum();
         task.context.limits.check_matrix::<f32>(
             "a batch's activations",
@@ -300,11 +314,11 @@ impl Recipe<'_> {
         let mut train = all.subset(rows.iter().copied())?;
         let mut held = task
             .held
-            .map(|held| held.samples(task.scaling).and_then(|(all, rows)| all.subset(rows)))
+            .map(|held| held.samples(task.scaling, None).and_then(|(all, rows)| all.subset(rows)))
             .transpose()?;
         if held.is_none()
             && self.trainer.patience.is_some()
-            && self.held_share * rows.len() as f64 >= FEWEST_HELD
+            && self.held_share * count as f64 >= FEWEST_HELD
         {
             let classes =
                 task.classes.map(|codes| rows.iter().map(|&row| codes[row]).collect::<Vec<_>>());
@@ -320,8 +334,28 @@ impl Recipe<'_> {
                 Fold::leaving_out(&plan.parts(&[1.0 - self.held_share, self.held_share])?, 1);
             (held, train) = (Some(train.subset(fold.test)?), train.subset(fold.train)?);
         }
-        let run = self.trainer.on(&train).context(task.context);
-        let run = held.iter().fold(run, |run, held| run.validation(held));
+        match self.run(
+            layers,
+            (&train, held.as_ref().map(|held| held as &dyn Source)),
+            task.context,
+            loss,
+        ) {
+            Err(Error::Data(_)) => Err(task.schema.blame(x, false)),
+            result => result,
+        }
+    }
+
+    /// Runs the trainer, and makes an error of divergence.
+    pub(super) fn run(
+        &self,
+        layers: &mut Vec<Dense>,
+        (train, held): (&dyn Source, Option<&dyn Source>),
+        context: Context<'_>,
+        loss: &(dyn Fn(&Vec<Dense>, &mut Tape, &[Var]) -> Result<Var> + Sync),
+    ) -> Result<Training> {
+        let run = held
+            .into_iter()
+            .fold(self.trainer.on(train).context(context), |run, held| run.validation(held));
         match run.fit_with(layers, loss) {
             Ok(training) if training.stop == StopReason::Diverged => {
                 let reasons: Vec<String> =
@@ -332,7 +366,6 @@ impl Recipe<'_> {
                     reason: reasons.join(". Also "),
                 })
             }
-            Err(Error::Data(_)) => Err(task.schema.blame(x, false)),
             result => result,
         }
     }

@@ -9,9 +9,10 @@ use wellfit_persist::Persist;
 use super::findings::Evidence;
 use super::state::{Checkpoint, Fingerprints, Snapshot, State};
 use super::{Batching, Epoch, Fault, Source, Trainer, Training};
+use crate::learner::mix;
 use crate::parallel::in_pool;
 use crate::tape::Trace;
-use crate::{Learner, Loss, Mode, Module, Parameters, Scalar, Tape, Tensor, Var};
+use crate::{Learner, Loss, Mode, Module, Parameters, Role, Scalar, Tape, Tensor, Var};
 
 /// The steps between two calls of the observer within an epoch.
 const REPORT_EVERY: u64 = 64;
@@ -39,19 +40,16 @@ impl Trainer {
     }
 }
 
-/// Moves a batch onto the tape, and returns the number of its samples.
-fn load<T: Scalar>(
-    tape: &mut Tape<T>,
-    batch: &mut Vec<Tensor<T>>,
-    fields: &mut Vec<Var>,
-) -> Result<usize> {
-    let samples = batch
-        .first()
-        .and_then(|field| field.shape().first().copied())
-        .filter(|&samples| samples > 0);
+/// The number of a batch's samples.
+fn count<T: Scalar>(batch: &[Tensor<T>]) -> Result<usize> {
+    let samples = batch.first().and_then(|field| field.shape().first().copied());
+    samples.filter(|&samples| samples > 0).ok_or_else(|| Error::data("a batch has no samples"))
+}
+
+/// Moves a batch onto the tape.
+fn load<T: Scalar>(tape: &mut Tape<T>, batch: &mut Vec<Tensor<T>>, fields: &mut Vec<Var>) {
     fields.clear();
     fields.extend(batch.drain(..).map(|field| tape.constant(field)));
-    samples.ok_or_else(|| Error::data("a batch has no samples"))
 }
 
 impl<'a, T: Scalar> Run<'a, T> {
@@ -77,7 +75,8 @@ impl<'a, T: Scalar> Run<'a, T> {
         self.context(Context { observer: Some(observer), ..self.context })
     }
 
-    /// Sets the observer and the limits.
+    /// Sets the observer, the limits and the collective. With several processes, each step follows
+    /// the mean gradient of a batch from each, and only the first one needs the checkpoint's file.
     #[must_use]
     pub fn context(&self, context: Context<'a>) -> Self {
         Self { context, ..self.clone() }
@@ -102,11 +101,14 @@ impl<'a, T: Scalar> Run<'a, T> {
         loss: impl Fn(&M, &mut Tape<T>, &[Var]) -> Result<Var> + Sync,
     ) -> Result<Training> {
         self.trainer.check()?;
-        self.context.require_local()?;
+        // All processes start from the first one's weights.
+        let collective = self.context.collective;
+        collective.same("trainer", &self.trainer)?;
+        mix(model, collective, f64::from(collective.rank() == 0), |_| true)?;
         // The weights, their gradient, two moments and three snapshots.
         self.context.limits.check_matrix::<T>("training the weights", model.n_parameters(), 7)?;
         let learner = Learner::new(self.trainer.optimizer, model)?
-            .seed(derive_seed(self.trainer.seed, u64::MAX));
+            .seed(derive_seed(self.trainer.seed, u64::MAX) ^ collective.rank() as u64);
         let state = State::new(Snapshot::of(model));
         let mut underway =
             Underway { run: self, model, loss: &loss, learner, state, data: Vec::new() };
@@ -136,13 +138,27 @@ struct Underway<'a, T: Scalar, M: ?Sized> {
 
 impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
     fn resume(&mut self) -> Result<()> {
-        let Run { trainer, data, validation, checkpoint: Some(path), .. } = self.run else {
+        let Run { trainer, data, validation, checkpoint: Some(path), context } = self.run else {
             return Ok(());
         };
         self.data = [data].into_iter().chain(validation).map(|data| data.fingerprint()).collect();
-        if path.try_exists().map_err(|error| Error::io(path, error))? {
-            let saved = Checkpoint::load(path)?;
+        let collective = context.collective;
+        let prints = collective.all_gather(format!("{:?}", self.data).as_bytes())?;
+        if collective.size() > 1 {
+            self.data = prints
+                .iter()
+                .map(|print| {
+                    Some(print.iter().fold(0, |hash, &byte| derive_seed(hash, byte.into())))
+                })
+                .collect();
+        }
+        let found =
+            collective.rank() == 0 && path.try_exists().map_err(|error| Error::io(path, error))?;
+        let bytes = found.then(|| wellfit_persist::read_file(path, context.limits)).transpose()?;
+        if collective.count(found.into())? > 0 {
+            let bytes = collective.all_gather(&bytes.unwrap_or_default())?.swap_remove(0);
             let located = |error| Error::Format(format!("{}: {error}", path.display()));
+            let saved = Checkpoint::from_bytes(&bytes).map_err(located)?;
             saved.check(trainer, &self.state.best, &self.data).map_err(located)?;
             saved.weights.restore(self.model);
             (self.learner.stepper, self.state) = (saved.stepper, saved.state);
@@ -163,7 +179,7 @@ impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
                 self.run.validation.map(|data| self.validate(data)).transpose()?;
             self.learner.stepper.observe(epoch.watched());
             self.state.record(epoch, start, Snapshot::of(self.model), trainer.tol);
-            if let Some(path) = checkpoint {
+            if let Some(path) = checkpoint.as_ref().filter(|_| context.collective.rank() == 0) {
                 let (stepper, state) = (self.learner.stepper.clone(), self.state.clone());
                 Checkpoint {
                     trainer: *trainer,
@@ -192,23 +208,42 @@ impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
         let seed = trainer.shuffle.then(|| derive_seed(trainer.seed, epoch as u64));
         let plan = Batching { epoch, size: trainer.batch_size, seed, pool, limits: context.limits };
         let (mut seen, mut losses, mut norms, mut fields) = (0.0, 0.0, 0.0, Vec::new());
-        data.batches(plan, &mut |batch| {
-            let (before, mut samples) = (state.watch.is_opening().then(|| Snapshot::of(*model)), 0);
-            learner.tape.trace = state.watch.is_due().then(Trace::default);
-            let report = learner.step(*model, |model, tape| {
-                samples = load(tape, batch, &mut fields)?;
+        let collective = context.collective;
+        // Returns whether any process had a batch.
+        let mut step = |mut batch: Option<&mut Vec<Tensor<T>>>| {
+            let before = state.watch.is_opening().then(|| Snapshot::of(*model));
+            let own = batch.as_deref().map_or(Ok(0), |batch| count(batch))?;
+            learner.tape.trace = (own > 0 && state.watch.is_due()).then(Trace::default);
+            let of_batch = |model: &M, tape: &mut Tape<T>| {
+                batch.iter_mut().for_each(|batch| load(tape, batch, &mut fields));
                 loss(model, tape, &fields)
-            });
-            let movement = before.and_then(|before| before.movement(*model));
-            state.watch.note(&mut learner.tape, samples, report.as_ref().ok().copied(), movement);
-            let report = report.map_err(|error| blame(error, &learner.tape, &fields))?;
-            seen += samples as f64;
-            losses += samples as f64 * report.loss;
-            norms += samples as f64 * report.gradient_norm;
+            };
+            let outcome = match collective.size() {
+                1 => learner.step(*model, of_batch).map(|report| Some((report, own as f64))),
+                _ => learner.step_together(*model, collective, own, of_batch),
+            };
+            if own > 0 {
+                let movement = before.and_then(|before| before.movement(*model));
+                let report = outcome.as_ref().ok().and_then(|taken| Some(taken.as_ref()?.0));
+                state.watch.note(&mut learner.tape, own, report, movement);
+            }
+            let Some((report, samples)) =
+                outcome.map_err(|error| blame(error, &learner.tape, &fields))?
+            else {
+                return Ok(false);
+            };
+            seen += samples;
+            losses += samples * report.loss;
+            norms += samples * report.gradient_norm;
             if state.watch.steps % REPORT_EVERY == 0 {
                 context.report("training", epoch, trainer.epochs, Some(losses / seen))?;
             }
-            Ok(())
+            Ok::<_, Error>(true)
+        };
+        data.batches(plan, &mut |batch| step(Some(batch)).map(drop))?;
+        while collective.size() > 1 && step(None)? {}
+        mix(*model, collective, (collective.size() as f64).recip(), |param| {
+            param.role() == Role::State
         })?;
         if seen == 0.0 {
             return Err(Error::Data(format!("the data has no samples in epoch {epoch}")));
@@ -231,7 +266,8 @@ impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
             &mut |batch| {
                 tape.reset(Mode::Inference);
                 tape.set_seed(derive_seed(self.run.trainer.seed, seen as u64));
-                let samples = load(tape, batch, &mut fields)? as f64;
+                let samples = count(batch)? as f64;
+                load(tape, batch, &mut fields);
                 let loss = (self.loss)(self.model, tape, &fields)?;
                 let loss = tape.value(loss)[0].as_f64();
                 if !loss.is_finite() {
@@ -247,6 +283,8 @@ impl<T: Scalar, M: Parameters<T> + ?Sized> Underway<'_, T, M> {
                 Ok(())
             },
         )?;
+        let collective = self.run.context.collective;
+        let (seen, losses) = (collective.total(seen)?, collective.total(losses)?);
         if seen == 0.0 {
             Err(Error::data("the validation data has no samples"))
         } else {

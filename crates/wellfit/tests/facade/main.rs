@@ -2,3 +2,5 @@
 
 mod memory;
 mod pipelines;
+mod ranks;
+mod streams;
