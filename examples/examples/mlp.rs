@@ -60,7 +60,8 @@ fn train(flags: Flags) -> Result<()> {
     training.findings.iter().for_each(|finding| println!("{finding}"));
 
     let guesses = Samples::new([test.images()])?.infer(&net, 256)?.arg_max();
-    let right = guesses.iter().zip(&test.classes).filter(|&(&guess, &class)| guess == class.into());
+    let right =
+        guesses.iter().zip(&test.classes).filter(|&(&guess, &class)| guess == usize::from(class));
     println!("test accuracy {:.2}%", 100.0 * right.count() as f64 / guesses.len() as f64);
     if let Some(path) = flags.out {
         Weights::of(&net)?.save(path)?;
