@@ -16,7 +16,8 @@
 //! ```
 //!
 //! The traits and data types are at the root. Each module is a crate behind the Cargo feature of
-//! its name, and the default features turn them all on.
+//! its name; `interop` has two, `import` and `onnx`. The default features turn them all on. Only
+//! `arrow`, `parquet`, `ndarray` and `mpi` must be asked for.
 
 #[cfg(feature = "cluster")]
 pub use wellfit_cluster as cluster;
@@ -78,6 +79,8 @@ mod manual {
     struct ModelSelection;
     #[doc = include_str!("../../../docs/saved-models.md")]
     struct SavedModels;
+    #[doc = include_str!("../../../docs/scaling.md")]
+    struct Scaling;
     #[doc = include_str!("../../../docs/interop.md")]
     struct Interop;
     #[doc = include_str!("../../../docs/trees.md")]

@@ -74,8 +74,9 @@ fn blank_between(text: &[u8], end: usize, start: usize) -> bool {
 fn separator(text: &[u8], quotes: bool) -> u8 {
     let text = &text[..text.len().min(1 << 20)];
     let agreement = |&separator: &u8| {
-        let (mut records, mut widths) =
-            (Records::new(text, 0, Dialect { separator, quotes }), Vec::new());
+        let dialect = Dialect { separator, quotes };
+        let text = &*dialect.tightened(text);
+        let (mut records, mut widths) = (Records::new(text, 0, dialect), Vec::new());
         let (mut end, mut table) = (0, 0);
         while widths.len() < SAMPLE_ROWS && records.advance(text.len()).unwrap_or(false) {
             if table == 0
