@@ -87,12 +87,16 @@ fn train(flags: Flags) -> Result<()> {
     let shape = [count, test.side, test.side, 1];
     let pictures = tape.constant(Tensor::from_fn(shape, |at| f32::from(test.pixels[at]) / 255.0));
     let fits = net.fits(tape, pictures, &captions("here is a picture of one"))?;
+    let fits = Softmax.forward(tape, fits)?;
     let (fits, classes) =
         (tape.value(fits), Vec::from_iter(test.classes.iter().map(|&c| usize::from(c))));
     let named = wellfit::metrics::accuracy(&classes[..count], &fits.arg_max(), None)?;
     println!("captions of a new form name {:.1}% of unseen pictures", 100.0 * named);
     for (name, best) in names.iter().zip(fits.permuted(&[1, 0])?.arg_max()) {
-        println!("{name:>18} finds picture {best}, a {}", names.get(classes[best]).unwrap_or(&"?"));
+        println!(
+            "{name:>18} finds picture {best}, labelled {}",
+            names.get(classes[best]).unwrap_or(&"?")
+        );
     }
     Ok(())
 }

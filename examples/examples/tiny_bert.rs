@@ -30,7 +30,7 @@ struct Flags {
     /// A text to learn from
     text: Option<PathBuf>,
     /// The batches to train on
-    #[arg(long, default_value_t = 100)]
+    #[arg(long, default_value_t = 400)]
     updates: usize,
 }
 

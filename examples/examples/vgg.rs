@@ -8,6 +8,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use clap::Parser;
@@ -65,9 +66,13 @@ fn train(flags: Flags) -> Result<()> {
     let optimizer = Optimizer::new(Rule::adamw(0.05), 3e-3).warm_up(steps / 20);
     let optimizer = optimizer.schedule(Schedule::Cosine { steps, floor: 0.0 });
     let (data, start) = (Samples::new([train.images(), train.labels()])?, Instant::now());
+    let shown = AtomicUsize::new(0);
     let show = |progress: Progress<'_>| {
         let (done, loss) = (progress.done, progress.loss.unwrap_or(f64::NAN));
-        println!("epoch {done}: loss {loss:.3} after {:.0?}", start.elapsed());
+        // Progress also comes within an epoch.
+        if shown.swap(done, Ordering::Relaxed) < done {
+            println!("epoch {done}: loss {loss:.3} after {:.0?}", start.elapsed());
+        }
         ControlFlow::Continue(())
     };
     let trainer = Trainer::new().optimizer(optimizer).epochs(flags.epochs).batch_size(BATCH);

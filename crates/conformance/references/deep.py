@@ -1,7 +1,7 @@
 """PyTorch's outputs and gradients for convolution, recurrence and attention.
 
-Inputs, parameters and the weights of the loss follow from `waves`, which the tests repeat. Parameters
-are numbered in the order of their names, so the names and shapes are checked too.
+Inputs, parameters and the weights of the loss follow from `waves`, which the tests repeat.
+Parameters are numbered in the order of their names, so the names and shapes are checked too.
 """
 
 from collections.abc import Callable

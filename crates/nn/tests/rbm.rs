@@ -84,20 +84,14 @@ fn a_short_batch_is_averaged_over_its_own_size() -> Result<()> {
 
 #[test]
 fn weights_count_as_copies() -> Result<()> {
-    let x = DMatrix::from_fn(200, 2, |row, _| (row % 2) as f64);
-    let weights = Vec::from_iter((0..200).map(|row| [1.0, 3.0][row % 2]));
-    let data = Dataset::unlabelled(&x).weights(&weights);
-    let copies = DMatrix::from_fn(400, 2, |row, _| f64::from(row % 4 > 0));
+    let (x, shares) =
+        (DMatrix::from_fn(200, 2, |row, col| (row >> col & 1) as f64), [0.5, 0.1, 0.1, 0.3]);
+    let weights = Vec::from_iter((0..200).map(|row| 10.0 * shares[row % 4]));
     for persistent in [true, false] {
-        let rbm = Rbm::new().n_components(4).persistent(persistent);
-        let models = [
-            rbm.clone().epochs(2000).fit_dataset(data)?,
-            rbm.epochs(1000).fit_unsupervised(&copies)?,
-        ];
-        for model in models {
-            let logs = model.log_likelihood(&x)?;
-            assert_close(&[logs[0].exp(), logs[1].exp()], &[0.25, 0.75], 0.05);
-        }
+        let rbm = Rbm::new().n_components(4).persistent(persistent).gibbs_steps(5).epochs(2000);
+        let model = rbm.fit_dataset(Dataset::unlabelled(&x).weights(&weights))?;
+        let logs = model.log_likelihood(&x.rows(0, 4))?;
+        assert_close(&Vec::from_iter(logs.iter().map(|log| log.exp())), &shares, 0.04);
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! One convolution's shapes, its method, and the layout of its filters.
 //!
-//! Each call works on a few whole images on one thread, so that its caller can go on with them
+//! Each call works on a few whole images, so that its caller can go on with them
 //! while they are in the cache.
 
 use wellfit_core::View;
@@ -9,7 +9,7 @@ use super::direct;
 use super::slide::Slide;
 use super::winograd::{self, POINTS, TILES, WIDTH};
 use crate::parallel::Shards;
-use crate::{Pool, Scalar, Tensor, kernel};
+use crate::{Pool, Product, Scalar, Tensor, kernel};
 
 /// Rows of `cols` values that start `stride` apart.
 #[inline(always)]
@@ -41,12 +41,14 @@ pub(crate) struct Plan {
     /// The channels.
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
-    groups: usize,
+    pub(super) groups: usize,
     /// Groups too narrow to fill a vector are bundled, with zeros for weights between them.
     pub(super) bundles: usize,
     /// The inputs and outputs of a bundle.
     pub(super) bundle: (usize, usize),
     method: Method,
+    /// Whether the batch is one image, so that threads must share out its products instead.
+    alone: bool,
 }
 
 impl Plan {
@@ -62,7 +64,9 @@ impl Plan {
         let merged = (1..groups).find(fills).unwrap_or(groups);
         let (bundles, bundle, method) =
             (groups / merged, (merged * c, merged * k), Method::Patches);
-        let plan = Self { slide, input, output, inputs, outputs, groups, bundles, bundle, method };
+        let alone = batch == 1;
+        let plan =
+            Self { slide, input, output, inputs, outputs, groups, bundles, bundle, method, alone };
         if (c, k) == (1, 1) && groups > 1 {
             return Self { bundles: groups, bundle: (1, 1), method: Method::Depthwise, ..plan };
         }
@@ -72,6 +76,10 @@ impl Plan {
             && batch * plan.tiles() >= FEWEST_TILES
             && 2 * POINTS * plan.tiles() <= 9 * output[0] * output[1];
         if suits { Self { method: Method::Winograd, ..plan } } else { plan }
+    }
+
+    pub(super) fn write<T: Scalar>(&self, product: Product<'_, T>, out: &mut [T]) {
+        if self.alone { product.write(out) } else { product.write_here(out) }
     }
 
     pub(crate) fn input_len(&self) -> usize {

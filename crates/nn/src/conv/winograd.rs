@@ -277,6 +277,56 @@ impl<'a> Run<'a> {
     }
 }
 
+/// One point's products for groups of `C` inputs and `K` outputs, if whole groups fit in a vector.
+/// Shuffles bring each input to its group's lanes, which skips the zeros of a bundle.
+#[inline(always)]
+fn within_lanes<S: Simd, F: Lane, const C: usize, const K: usize>(
+    simd: S,
+    plan: &Plan,
+    count: usize,
+    [tiles, filters]: [&[F]; 2],
+    products: &mut [F],
+) -> bool {
+    let lanes = Vector::<F, S>::LEN;
+    if K > lanes || (plan.inputs, plan.outputs) != (plan.groups * C, plan.groups * K) {
+        return false;
+    }
+    let zero = Vector::<F, S>::splat(simd, F::of(0.0));
+    for output in (0..plan.outputs).step_by(lanes) {
+        // A lane has one weight among the rows that lie `C` apart; the others are the zeros.
+        let mut weights = [zero; C];
+        for row in 0..plan.bundle.0 {
+            let row_of_weights = &filters[row * plan.outputs + output..][..lanes];
+            weights[row % C] += Vector::<F, S>::from_slice(simd, row_of_weights);
+        }
+        for tile in 0..count {
+            let inputs = &tiles[tile * plan.inputs + output / K * C..][..lanes];
+            let (inputs, mut sums) = (Vector::<F, S>::from_slice(simd, inputs), zero);
+            for (input, &weight) in weights.iter().enumerate() {
+                let mut shuffled = zero;
+                for lane in 0..lanes {
+                    shuffled.as_mut_slice()[lane] = inputs.as_slice()[lane / K * C + input];
+                }
+                sums = shuffled.mul_add(weight, sums);
+            }
+            sums.store_slice(&mut products[tile * plan.outputs + output..][..lanes]);
+        }
+    }
+    true
+}
+
+/// Tries [`within_lanes`] for the usual narrow groups.
+fn narrow<F: Lane>(plan: &Plan, count: usize, factors: [&[F]; 2], products: &mut [F]) -> bool {
+    macro_rules! any_of {
+        ($(($c:literal, $k:literal)),*) => {
+            dispatch!(Level::new(), simd => {
+                $(within_lanes::<_, F, $c, $k>(simd, plan, count, factors, products))||*
+            })
+        };
+    }
+    plan.groups > 1 && any_of!((2, 2), (2, 4), (4, 4), (4, 8), (8, 8))
+}
+
 pub(super) fn forward<F: Lane>(plan: &Plan, filters: &[F], x: &[F], y: &mut [F], slots: &mut [F]) {
     let ((slot, runs), (c, k)) = (Run::all(plan, x.len() / plan.input_len()), plan.bundle);
     for run in runs {
@@ -284,11 +334,15 @@ pub(super) fn forward<F: Lane>(plan: &Plan, filters: &[F], x: &[F], y: &mut [F],
         // Each product lands in the slot that the one before has finished reading.
         for point in 0..POINTS {
             let (products, tiles) = slots[point * slot..].split_at_mut(slot);
+            let filters = &filters[point * c * plan.outputs..];
+            if narrow(plan, run.tiles.len(), [tiles, filters], products) {
+                continue;
+            }
             for bundle in 0..plan.bundles {
                 let tiles = matrix(&tiles[bundle * c..], run.tiles.len(), c, plan.inputs);
-                let filters = &filters[point * c * plan.outputs + bundle * k..];
+                let filters = &filters[bundle * k..];
                 let product = Product::new(tiles, matrix(filters, c, k, plan.outputs));
-                product.stride(plan.outputs).write_here(&mut products[bundle * k..]);
+                plan.write(product.stride(plan.outputs), &mut products[bundle * k..]);
             }
         }
         run.scatter::<F, Output, 4, false>(slots, y);
@@ -318,11 +372,11 @@ pub(super) fn backward<F: Lane>(
                 if let Some((_, sums)) = &mut to_filters {
                     let product = Product::new(matrix(tiles, n, c, plan.inputs).transposed(), dy);
                     let sums = &mut sums[first + bundle * k..];
-                    product.accumulate(true).stride(plan.outputs).write_here(sums);
+                    plan.write(product.accumulate(true).stride(plan.outputs), sums);
                 }
                 if let Some((filters, _)) = &to_input {
                     let filters = matrix(&filters[first + bundle * k * c..], k, c, c);
-                    Product::new(dy, filters).stride(plan.inputs).write_here(tiles);
+                    plan.write(Product::new(dy, filters).stride(plan.inputs), tiles);
                 }
             }
         }

@@ -42,6 +42,9 @@ fn convolutions_of_random_shapes_equal_their_definition() -> Result<()> {
     for round in 0..150 {
         let mut pick = |from: &[usize]| from[rng.random_range(0..from.len())];
         let (groups, c, k) = (pick(&[1, 2, 4]), pick(&[1, 3, 8, 16]), pick(&[1, 4, 16]));
+        let (groups, c, k) = if round % 7 == 0 { (35, 1, 1) } else { (groups, c, k) };
+        let narrow = [(2, 2), (2, 4), (4, 4), (4, 8), (8, 8)][round / 6 % 5];
+        let (groups, (c, k)) = if round % 6 == 2 { (8, narrow) } else { (groups, (c, k)) };
         let plain = round % 2 == 0;
         let [kernel, stride, dilation] = [(3, 4), (1, 3), (1, 2)].map(|(usual, most)| {
             [(); 2].map(|()| if plain { usual } else { pick(&[1, 2, 3, 4][..most]) })
@@ -340,6 +343,10 @@ fn inference_by_batches_equals_one_pass() -> Result<()> {
     let (parts, whole) = (data.infer(&net, 32)?, net.infer(&x)?);
     assert_eq!(parts.shape(), whole.shape());
     assert_close(&wide(&parts), &wide(&whole), 1e-4);
+    assert_eq!(
+        with_threads(1, || data.infer(&net, 32))?,
+        with_threads(7, || data.infer(&net, 32))?
+    );
     assert_refused(data.infer(&net, 0), "batch_size");
     assert_refused(data.subset([])?.infer(&net, 32), "no samples");
     Ok(())
