@@ -341,9 +341,10 @@ mod tests {
         let (plain, mut out) = (Product::new(a, b).stride(n + 1), old.clone());
         let product = [plain, plain.bias(&bias).relu(true), plain.accumulate(true)][variant / 4];
         match level {
-            // SAFETY: `out` has all the rows.
             Some(level) => {
-                dispatch!(level, simd => unsafe { block(simd, &product, out.as_mut_ptr(), 0..m, 0..n) })
+                let out = out.as_mut_ptr();
+                // SAFETY: `out` has all the rows.
+                dispatch!(level, simd => unsafe { block(simd, &product, out, 0..m, 0..n) });
             }
             None => product.write(&mut out),
         }

@@ -39,7 +39,7 @@ impl<T: Scalar> Dense<T> {
     }
 
     /// The layers between these widths. All but the last have the `activation`, and
-    /// [`Init::He`] weights if it is one of the ReLU's kind.
+    /// small random biases. Their weights are [`Init::He`] if it is of the ReLU's kind.
     pub fn stack(
         widths: &[usize],
         activation: Activation,
@@ -55,8 +55,18 @@ impl<T: Scalar> Dense<T> {
                 activation,
                 Activation::Relu | Activation::LeakyRelu(_) | Activation::Gelu
             );
-            Self::with_init(pair[0], pair[1], if kinked { Init::He } else { Init::Xavier }, rng)
-                .activation(activation)
+            let mut layer = Self::with_init(
+                pair[0],
+                pair[1],
+                if kinked { Init::He } else { Init::Xavier },
+                rng,
+            );
+            if activation != Activation::Identity {
+                // With biases of 0 every unit bends at the origin, and on few inputs they are slow to spread.
+                let spread = Init::Uniform((pair[0] as f64).sqrt().recip());
+                layer.bias = Some(Param::new(spread.tensor([pair[1]], [1, 1], rng), Role::Bias));
+            }
+            layer.activation(activation)
         };
         Ok(widths.windows(2).enumerate().map(layer).collect())
     }

@@ -41,7 +41,7 @@ pub trait Operation<T: Scalar = f32>: Send + 'static {
     fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>>;
 
     /// Turns the output's `gradient` into those of the inputs that the pass
-    /// [`wants`](Backward::wants). It is called at most once, and only if it wants any.
+    /// [`wants`](Forward::wants). It is called at most once, and only if it wants any.
     fn backward(&mut self, pass: &mut Backward<'_, T>, gradient: Tensor<T>);
 
     /// The multiply-adds of the forward pass that has just run, for summaries.

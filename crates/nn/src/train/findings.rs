@@ -165,7 +165,7 @@ impl Evidence<'_> {
     fn unscaled(&self) -> Sign {
         let inputs = self.watch.first().inputs.iter().map(|square| square.sqrt());
         let (col, size) = inputs.enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (size > 30.0 || size < 1e-3)
+        (!(1e-3..=30.0).contains(&size))
             .then(|| (None, format!("the largest column, {col}, has a typical size of {size:.3e}")))
     }
 
