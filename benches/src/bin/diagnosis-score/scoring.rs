@@ -111,7 +111,7 @@ pub fn problems() -> Set {
     set.add(HighBias, ("naive Bayes", GaussianNaiveBayes::new()), &[&board(0.05)], &[600, 2000]);
     set.add(
         HighBias,
-        ("one component", Pca::new().n_components(1).then(Ridge::new())),
+        ("one component", Pca::new().components(1).then(Ridge::new())),
         &[&linked(6, 0.7)],
         &[200, 900],
     );

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rayon::prelude::*;
-use wellfit_core::{Rows, random};
-use wellfit_data::Column;
+use wellfit_core::{FitUnsupervised, Rows, random};
+use wellfit_data::{Column, Table};
+use wellfit_preprocessing::TableEncoder;
 
 use super::lab::{Lab, Truth};
 
@@ -139,7 +140,9 @@ fn each_column<T: Send>(lab: &Lab<'_>, job: impl Fn(&Column) -> T + Sync) -> Vec
 /// The columns, most relevant on these rows first.
 pub(super) fn ranked(lab: &Lab<'_>, rows: &[usize]) -> Vec<usize> {
     let sample = Sample::new(lab, rows);
-    let scores = each_column(lab, |column| sample.relevance(column).max(-1.0));
+    let mut scores = each_column(lab, |column| sample.relevance(column).max(-1.0));
+    // In a sorted file an identifier would rank first.
+    scores.iter_mut().zip(&lab.identifiers).filter(|own| *own.1).for_each(|own| *own.0 = -2.0);
     let mut order: Vec<usize> = (0..scores.len()).collect();
     order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
     order
@@ -147,7 +150,8 @@ pub(super) fn ranked(lab: &Lab<'_>, rows: &[usize]) -> Vec<usize> {
 
 /// The number of columns whose products are tried.
 pub(super) fn n_factors(lab: &Lab<'_>) -> usize {
-    let numeric = lab.table.columns().filter(|(_, column)| !matches!(column, Column::Text(_)));
+    let numeric = (lab.table.columns().zip(&lab.identifiers))
+        .filter(|&((_, column), &id)| !id && !matches!(column, Column::Text(_)));
     numeric.count().min(MAX_FACTORS)
 }
 
@@ -155,7 +159,7 @@ pub(super) fn n_factors(lab: &Lab<'_>) -> usize {
 pub(super) fn products(lab: &Lab<'_>, rows: &[usize]) -> Vec<(String, Vec<f64>)> {
     let columns: Vec<(&str, &Column)> = lab.table.columns().collect();
     let standardised = |col: usize| {
-        let values = columns[col].1.numbers()?;
+        let values = columns[col].1.numbers().filter(|_| !lab.identifiers[col])?;
         let known: Vec<f64> = rows.iter().map(|&row| values[row]).filter(|v| !v.is_nan()).collect();
         let mean = known.iter().sum::<f64>() / known.len() as f64;
         let spread = (scatter(known.iter().copied()) / known.len() as f64).sqrt();
@@ -180,6 +184,15 @@ pub(super) fn fingerprints(lab: &Lab<'_>) -> Vec<u64> {
         hashers.iter_mut().zip(keys).for_each(|(hasher, key)| key.to_bits().hash(hasher));
     }
     hashers.iter().map(Hasher::finish).collect()
+}
+
+/// For each column, whether a [`TableEncoder`] takes it for an identifier.
+pub(super) fn identifiers(table: &Table) -> Vec<bool> {
+    let encoder = TableEncoder::new().fit_unsupervised(table).ok();
+    let dropped = encoder.iter().flat_map(|encoder| encoder.dropped());
+    let names: HashSet<&str> =
+        dropped.filter(|own| own.1.contains("identifier")).map(|own| own.0).collect();
+    table.names().iter().map(|name| names.contains(name.as_str())).collect()
 }
 
 /// Whether the column is whole numbers that never repeat, in the order of the rows.

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use wellfit_core::{FitUnsupervised, Rows};
 use wellfit_model_selection::SearchReport;
-use wellfit_preprocessing::TableEncoder;
 
 use super::columns::{self, Suspect};
 use super::lab::Lab;
@@ -56,15 +54,9 @@ fn duplicates(lab: &Lab<'_>, fingerprints: &[u64]) -> Option<String> {
 }
 
 fn identifiers(lab: &Lab<'_>) -> Option<String> {
-    let encoder = TableEncoder::new().fit_unsupervised(&lab.table.take_rows(lab.working())).ok();
-    let dropped = encoder.iter().flat_map(|encoder| encoder.dropped());
-    let dropped: HashSet<&str> =
-        dropped.filter(|own| own.1.contains("identifier")).map(|own| own.0).collect();
-    let names: Vec<String> = (lab.table.columns())
-        .filter(|(name, column)| {
-            dropped.contains(name) || columns::counts_rows(column, lab.working())
-        })
-        .map(|(name, _)| name.into())
+    let names: Vec<String> = (lab.table.columns().zip(&lab.identifiers))
+        .filter(|&((_, column), &known)| known || columns::counts_rows(column, lab.working()))
+        .map(|((name, _), _)| name.into())
         .collect();
     (!names.is_empty()).then(|| {
         format!("Nearly every row has its own value of {}, as of an identifier, which says nothing of new rows.", quoted(&names))

@@ -80,9 +80,12 @@ pub(super) fn more_rows(lab: &Lab<'_>, levels: &[Level]) -> MoreRows {
         return declined("the learning curve is irregular: the error rose as rows were added");
     }
     let level = lab.estimate(&lab.held, &last.losses).standard_error;
+    if level > 0.5 * last.loss {
+        return declined("the error rests on too few rows to be carried on");
+    }
     let predicted = levels[1].run.loss - extrapolate(lab, &levels[1..], levels[0].rows).mean;
     let miss = (predicted / last.loss).ln().abs();
-    if !(0.0..=0.7).contains(&miss) || level > 0.5 * last.loss {
+    if !(0.0..=0.7).contains(&miss) {
         return declined(
             "the learning curve is irregular: it does not foretell its own last point",
         );

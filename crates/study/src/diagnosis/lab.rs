@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use wellfit_core::nalgebra::DMatrix;
 use wellfit_core::split::Fold;
-use wellfit_core::{Classes, Context, Error, Result, Supervised};
+use wellfit_core::{Classes, Context, Error, Result, Rows, Supervised};
 use wellfit_data::Table;
 use wellfit_model_selection::Estimate;
 
@@ -99,6 +99,8 @@ pub(super) struct Lab<'a> {
     pub(super) truth: Truth,
     /// The features as the baselines and the checks of columns see them.
     pub(super) table: Table,
+    /// For each of its columns, whether an encoder leaves it out as an identifier.
+    pub(super) identifiers: Vec<bool>,
     pub(super) weights: Option<Vec<f64>>,
     /// Counted from 0.
     pub(super) groups: Option<Vec<usize>>,
@@ -134,7 +136,20 @@ impl<'a> Lab<'a> {
         let last =
             Fold { train: (0..n_working).collect(), test: (n_working..rows.len()).collect() };
         let held = folds.iter().flat_map(|fold| &fold.test).copied().collect();
-        Self { truth, table, weights, groups, folds, last, available, held, context, seed }
+        let identifiers = super::columns::identifiers(&table.take_rows(&last.train));
+        Self {
+            truth,
+            table,
+            identifiers,
+            weights,
+            groups,
+            folds,
+            last,
+            available,
+            held,
+            context,
+            seed,
+        }
     }
 
     pub(super) fn working(&self) -> &[usize] {

@@ -39,9 +39,9 @@ pub(super) fn best<'a>(
 
 /// The steps so far and one more, which replaces an earlier change to the same setting.
 fn and_then(steps: &[String], change: String) -> Vec<String> {
-    let setting = |change: &str| change.split(" to ").next().map(str::to_owned);
-    let others = steps.iter().filter(|step| setting(step) != setting(&change)).cloned();
-    others.collect::<Vec<_>>().into_iter().chain([change]).collect()
+    let setting = |change: &str| Some(change.split_once(" to ")?.0.split_once(' ')?.1.to_owned());
+    let stays = |step: &&String| setting(step).is_none() || setting(step) != setting(&change);
+    steps.iter().filter(stays).chain([&change]).cloned().collect()
 }
 
 struct Workshop<'a> {

@@ -53,10 +53,12 @@ impl fmt::Display for Verdict {
 }
 
 impl Interval {
-    /// The value and the two ends, to the second digit of the width.
+    /// The value and the two ends, to the second digit of the standard error.
     pub(crate) fn figures(self) -> [String; 3] {
-        let (all, decimals) =
-            ([self.value, self.low, self.high], 1.0 - (self.high - self.low).log10().floor());
+        let (all, decimals) = (
+            [self.value, self.low, self.high],
+            1.0 - ((self.high - self.low) / 4.0).log10().floor(),
+        );
         match decimals {
             -5.0..=7.0 if self.value.abs() < 1e7 => {
                 all.map(|own| format!("{own:.*}", decimals as usize))
@@ -126,7 +128,7 @@ impl Diagnosis {
         let behind = format!("The best alternative has {best}, which is lower by {shortfall}");
         let reason = match (self.verdict, evidence.variance_share_of_shortfall) {
             (Verdict::HighBias, Some(share)) if share <= 0.5 => format!(
-                "{behind}. Variance explains {} of that shortfall, so more rows would not close it.",
+                "{behind}. Variance explains {} of that shortfall; the rest is missed on any sample of this size.",
                 percent(share)
             ),
             (Verdict::HighBias, _) => format!("{behind}. A richer model makes up most of that."),

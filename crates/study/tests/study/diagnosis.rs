@@ -170,6 +170,17 @@ fn faults_of_the_data_are_found_and_groups_mend_copies() -> Result<()> {
 }
 
 #[test]
+fn no_remedy_brings_back_the_identifier_of_a_sorted_file() -> Result<()> {
+    let (x, _) = problem(200, 2, 0.0, plane);
+    let table =
+        Table::from_features(&x)?.with("id", (0..200).map(f64::from).collect::<Vec<_>>())?;
+    let sorted: Vec<bool> = (0..200).map(|row| row >= 60).collect();
+    let found = diagnose(&TableEncoder::new().then(LogisticRegression::new()), &table, &sorted)?;
+    assert!(found.verdict == Verdict::NoSignal && has(&found, FindingKind::Identifier), "{found}");
+    Ok(())
+}
+
+#[test]
 fn only_the_working_rows_of_some_weight_decide() -> Result<()> {
     let (x, y) = problem(150, 3, 0.5, plane);
     let (plan, model) = (Diagnose::new().confirm_on(120..150).budget(3), Ridge::new().alpha(500.0));
