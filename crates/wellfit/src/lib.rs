@@ -93,4 +93,18 @@ mod manual {
     struct SvmAndNeighbors;
     #[doc = include_str!("../../../docs/unsupervised.md")]
     struct Unsupervised;
+    #[doc = include_str!("../../../docs/diagnosis.md")]
+    struct Diagnosis;
+    #[doc = include_str!("../../../docs/bias-and-variance.md")]
+    struct BiasAndVariance;
+    #[doc = include_str!("../../../docs/networks.md")]
+    struct Networks;
+    #[doc = include_str!("../../../docs/deep-networks.md")]
+    struct DeepNetworks;
+    #[doc = include_str!("../../../docs/compression.md")]
+    struct Compression;
+    #[doc = include_str!("../../../docs/rbm.md")]
+    struct Rbm;
+    #[doc = include_str!("../../../docs/reinforcement.md")]
+    struct Reinforcement;
 }

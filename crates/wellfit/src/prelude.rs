@@ -43,6 +43,8 @@ pub use wellfit_model_selection::{
 };
 #[cfg(feature = "neighbors")]
 pub use wellfit_neighbors::{Distance, KnnClassifier, KnnRegressor, NeighborSearch, Weighting};
+#[cfg(feature = "nn")]
+pub use wellfit_nn::{Autoencoder, MlpClassifier, MlpRegressor, Rbm};
 #[cfg(feature = "persist")]
 pub use wellfit_persist::Persist;
 #[cfg(feature = "preprocessing")]
@@ -53,7 +55,7 @@ pub use wellfit_preprocessing::{
     VarianceThreshold,
 };
 #[cfg(feature = "study")]
-pub use wellfit_study::{ModelKind, Study, StudyModel};
+pub use wellfit_study::{ModelKind, Study, StudyModel, Verdict, diagnose};
 #[cfg(feature = "trees")]
 pub use wellfit_trees::{
     AdaBoostClassifier, AdaBoostRegressor, Bagging, DecisionTreeClassifier, DecisionTreeRegressor,
