@@ -31,7 +31,7 @@ fn shops(end: &str) -> String {
         format!(
             "{day:02}/03/2024;{price};{note};{};{row}{end}{}",
             ["ja", "yes", "no"][1 + row % 2],
-            if row % 97 == 0 { end } else { "" }
+            if row.is_multiple_of(97) { end } else { "" }
         )
     };
     format!(

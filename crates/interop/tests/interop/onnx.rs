@@ -188,7 +188,7 @@ fn shops(rows: std::ops::Range<usize>) -> Result<Table> {
         format!("{},{}\n", cells.join(","), gap(5, (row % 4 == 1).to_string()))
     });
     wellfit_data::CsvReader::new()
-        .parse(&format!("shop,label,when,v1,open\n{}", String::from_iter(text)))
+        .parse(format!("shop,label,when,v1,open\n{}", String::from_iter(text)))
 }
 
 #[test]

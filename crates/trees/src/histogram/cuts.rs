@@ -93,15 +93,15 @@ impl Cuts {
     /// Writes the bin of each value in a column of `x`, or `missing`. There are at most 255 bins.
     pub(crate) fn encode(&self, x: AnyView<'_>, col: usize, missing: u8, codes: &mut [u8]) {
         with_view!(x, x => match &self.table {
-                   Table::Categories => self.look_up(x, col, missing, codes),
-                   Table::Thresholds(table) => match self.values.len() {
-                       ..2 => search::<1, _>(table, x, col, missing, codes),
-        2..4 => search::<2, _>(table, x, col, missing, codes),
-                       4..16 => search::<4, _>(table, x, col, missing, codes),
-                       16..64 => search::<6, _>(table, x, col, missing, codes),
-                       _ => search::<8, _>(table, x, col, missing, codes),
-                   },
-               });
+            Table::Categories => self.look_up(x, col, missing, codes),
+            Table::Thresholds(table) => match self.values.len() {
+                ..2 => search::<1, _>(table, x, col, missing, codes),
+                2..4 => search::<2, _>(table, x, col, missing, codes),
+                4..16 => search::<4, _>(table, x, col, missing, codes),
+                16..64 => search::<6, _>(table, x, col, missing, codes),
+                _ => search::<8, _>(table, x, col, missing, codes),
+            },
+        });
     }
 
     fn look_up<F: Float>(&self, x: View<'_, F>, col: usize, missing: u8, codes: &mut [u8]) {

@@ -86,7 +86,7 @@ fn stochastic_methods_come_close() -> Result<()> {
                 .predict(x)?
                 .iter()
                 .zip(x.row_iter())
-                .map(|(&k, row)| (centres.row(k as usize) - row).norm_squared())
+                .map(|(&k, row)| (centres.row(k) - row).norm_squared())
                 .sum::<f64>(),
         )
     };
