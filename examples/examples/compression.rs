@@ -9,8 +9,12 @@ use std::time::Instant;
 
 use clap::Parser;
 use wellfit::nn::{Distillation, MlpClassifier, MlpClassifierModel, Quantizer, Weights};
+use wellfit::optim::Schedule;
 use wellfit::prelude::*;
 use wellfit_examples::pictures::Pictures;
+
+const BATCH: usize = 128;
+const EPOCHS: usize = 30;
 
 #[derive(Parser)]
 struct Flags {
@@ -37,7 +41,9 @@ fn compress(Flags { folder, seeds }: Flags) -> Result<()> {
         Ok(())
     };
 
-    let mlp = MlpClassifier::new().batch_size(128).epochs(40).patience(5);
+    let schedule = Schedule::Cosine { steps: EPOCHS * y.len().div_ceil(BATCH), floor: 0.0 };
+    let mlp =
+        MlpClassifier::new().batch_size(BATCH).epochs(EPOCHS).schedule(schedule).patience(None);
     let teacher = mlp.clone().hidden([512, 256]).dropout(0.3).fit(&x, y)?;
     show("f32", &teacher)?;
     for quantizer in [Quantizer::Dynamic, Quantizer::Calibrated] {
