@@ -50,7 +50,7 @@ const MAX_VALUES: usize = 4_000_000;
 /// | `max_rows` | 40,000, or down to 2,000 for many columns or classes |
 /// | `seed` | 0 |
 ///
-/// It takes about as long as 30 cross-validations of the estimator and 4 of gradient boosting.
+/// It cross-validates each remedy, a few settings of each baseline, and four smaller sizes.
 /// Folds are fitted until 8,000 rows have been held out, and at least two. Weights and groups enter
 /// the fits, the errors and their intervals. A fit that ends in [`Error::NotConverged`] is a verdict;
 /// any other failure of the estimator itself is an error.

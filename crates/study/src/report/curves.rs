@@ -51,8 +51,7 @@ fn baselines(diagnosis: &Diagnosis) -> Option<Figure> {
         diagnosis.baselines.iter().map(|(name, own)| (format!("{name} baseline"), own.error));
     let name = if diagnosis.leaks.is_empty() { "best change" } else { "without the leak" };
     let remedy = diagnosis.remedies.iter().find(|remedy| remedy.kind != RemedyKind::OtherModel);
-    let remedy =
-        remedy.and_then(|own| own.trial).map(|own| (name.into(), own.performance.error));
+    let remedy = remedy.and_then(|own| own.trial).map(|own| (name.into(), own.performance.error));
     let mut bars: Vec<(String, Interval)> = others.chain(remedy).collect();
     bars.push(("this model".into(), diagnosis.model?.error));
     bars.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
