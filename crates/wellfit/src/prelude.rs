@@ -38,7 +38,8 @@ pub use wellfit_linear_models::{
 pub use wellfit_metrics::{self as metrics, Average, Metric};
 #[cfg(feature = "model-selection")]
 pub use wellfit_model_selection::{
-    CrossValidation, Cv, GridSearch, HoldOut, Pick, RandomSearch, cross_validate, train_test_split,
+    BiasVariance, Calibrated, CrossValidation, Cv, GridSearch, HoldOut, LearningCurve,
+    PermutationImportance, Pick, RandomSearch, ValidationCurve, cross_validate, train_test_split,
     train_validation_test_split,
 };
 #[cfg(feature = "neighbors")]
@@ -55,7 +56,7 @@ pub use wellfit_preprocessing::{
     VarianceThreshold,
 };
 #[cfg(feature = "study")]
-pub use wellfit_study::{ModelKind, Study, StudyModel, Verdict, diagnose};
+pub use wellfit_study::{Diagnose, ModelKind, Study, StudyModel, Verdict, diagnose};
 #[cfg(feature = "trees")]
 pub use wellfit_trees::{
     AdaBoostClassifier, AdaBoostRegressor, Bagging, DecisionTreeClassifier, DecisionTreeRegressor,
