@@ -34,7 +34,7 @@ const PATIENCE: usize = 20;
 /// let settings = MiniBatchKMeans::new(1);
 /// let mut model = settings.fit_unsupervised(&dmatrix![1.0; 3.0])?;
 /// settings.partial_fit(&mut model, Dataset::unlabelled(&dmatrix![8.0]))?;
-/// assert_eq!(model.centers(), dmatrix![4.0]);
+/// assert!((model.centers()[0] - 4.0).abs() < 1e-12);
 /// # Ok::<(), wellfit_core::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -34,7 +34,7 @@ const MOST: usize = 500_000;
 /// leaves, some objectives, and category codes from 65,535. Infinite values are errors.
 ///
 /// ```
-/// use wellfit_core::{Predict, nalgebra::dmatrix};
+/// use wellfit_core::{Predict, nalgebra::{self, dmatrix}};
 /// use wellfit_interop::Booster;
 ///
 /// let booster = Booster::parse_lightgbm(
