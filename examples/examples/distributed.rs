@@ -11,11 +11,11 @@ use wellfit::data::Npy;
 use wellfit::distributed::Cluster;
 use wellfit::nn::MlpClassifier;
 use wellfit::prelude::*;
-use wellfit::{Labels, Rows};
+use wellfit::{Float, Labels, Rows};
 
 #[derive(Parser)]
 struct Arguments {
-    /// A .npy file of features and one of whole-number labels; without them, bundled data
+    /// A .npy file of features, read as f32, and one of whole-number labels; without them, bundled data
     #[arg(num_args = 2)]
     files: Vec<PathBuf>,
     /// Run only the job of this name; repeat it for more
@@ -26,10 +26,7 @@ struct Arguments {
     journal: Option<PathBuf>,
 }
 
-fn read(files: &[PathBuf]) -> Result<(Frame<f32>, Vec<i64>)> {
-    if let [x, y] = files {
-        return Ok((Npy::open(x)?.frame()?, Npy::open(y)?.integers()?));
-    }
+fn bundled() -> Result<(Frame<f64>, Vec<i64>)> {
     let (x, y) = datasets::breast_cancer().split_target("diagnosis")?;
     let rows = wellfit::random::permutation(x.n_rows(), 0);
     Ok((
@@ -40,8 +37,17 @@ fn read(files: &[PathBuf]) -> Result<(Frame<f32>, Vec<i64>)> {
 
 fn work(Arguments { files, only, journal }: Arguments) -> Result<()> {
     let cluster = journal.into_iter().fold(wellfit_examples::cluster()?, Cluster::journal);
+    let [x, y] = &files[..] else { return fit_all(&cluster, bundled()?, &only) };
     // A real job would read only its own rows.
-    let (x, y) = cluster.run(|_| read(&files))?;
+    let read = cluster.run(|_| Ok((Npy::open(x)?.frame::<f32>()?, Npy::open(y)?.integers()?)))?;
+    fit_all(&cluster, read, &only)
+}
+
+fn fit_all<F: Float>(
+    cluster: &Cluster,
+    (x, y): (Frame<F>, Vec<i64>),
+    only: &[String],
+) -> Result<()> {
     let (rank, size, x) = (cluster.rank(), cluster.size(), x.view()?);
     let own = rank * y.len() / size..(rank + 1) * y.len() / size;
     let (rows, labels) = (x.rows(own.clone()), cluster.labels(&y[own.clone()])?);
