@@ -24,6 +24,7 @@ mod design;
 mod least_squares;
 mod lines;
 mod math;
+mod memory;
 mod pack;
 pub mod parallel;
 mod real;
@@ -39,6 +40,7 @@ pub use design::{Design, linear_row, linear_scores};
 pub use least_squares::{
     Accuracy, Condensed, LeastSquares, MatrixProblem, Problem, Solution, triangle_of,
 };
-pub use lines::{Line, Lines, prefetch};
+pub use lines::{Line, Lines};
+pub use memory::{on_huge_pages, prefetch};
 pub use real::{Real, vectorized};
 pub use sparse::nonzero_weights;

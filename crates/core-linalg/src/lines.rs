@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use wellfit_core::{AnyMatrix, Float, Layout, View, with_sparse, with_view};
 
 use crate::parallel::blocks;
+use crate::prefetch;
 use crate::{Design, Real, vectorized};
 
 /// One row or column.
@@ -76,18 +77,6 @@ fn stream<T>(values: &[T]) {
     let (start, end) = (values.as_ptr().addr(), values.as_ptr().addr() + size_of_val(values));
     for line in 0..(end.div_ceil(64) - start / 64).min(12) {
         prefetch(values.as_ptr().wrapping_byte_add(64 * line));
-    }
-}
-
-/// Asks for the cache line at an address that will be used soon.
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 }
 

@@ -52,9 +52,45 @@ const TAYLOR: [f64; 14] = {
     terms
 };
 
+/// `2 / (2k + 1)`.
+const ATANH: [f64; 11] = {
+    let (mut terms, mut k) = ([2.0; 11], 1);
+    while k < terms.len() {
+        terms[k] /= (2 * k + 1) as f64;
+        k += 1;
+    }
+    terms
+};
+
 #[inline(always)]
 pub(crate) fn splat<S: Simd, T: Lane>(simd: S, value: f64) -> Vector<T, S> {
     Vector::<T, S>::splat(simd, T::of(value))
+}
+
+/// The polynomial with up to 16 `terms`, lowest first. Estrin's scheme sums them in pairs, since a
+/// processor cannot look far enough ahead to hide Horner's one long chain.
+#[inline(always)]
+pub(crate) fn polynomial<S: Simd, T: Lane>(
+    simd: S,
+    terms: &[f64],
+    x: Vector<T, S>,
+) -> Vector<T, S> {
+    let (mut parts, mut power) = ([x; 16], x);
+    for (part, &term) in parts.iter_mut().zip(terms) {
+        *part = splat::<S, T>(simd, term);
+    }
+    macro_rules! levels {
+        ($($apart:literal: $($at:literal)*;)*) => {$(
+            $(if $at + $apart < terms.len() {
+                parts[$at] = parts[$at + $apart].mul_add(power, parts[$at]);
+            })*
+            if 2 * $apart < terms.len() {
+                power *= power;
+            }
+        )*};
+    }
+    levels!(1: 0 2 4 6 8 10 12 14; 2: 0 4 8 12; 4: 0 8;);
+    if terms.len() > 8 { parts[8].mul_add(power, parts[0]) } else { parts[0] }
 }
 
 /// `q` and `h` such that `eˣ = (1 + q) · 2h`, for `x` between `EXP_LOW` and `EXP_HIGH`.
@@ -66,10 +102,7 @@ fn exp_parts<S: Simd, T: Lane>(simd: S, x: Vector<T, S>) -> (Vector<T, S>, Vecto
     let rounded = x.mul_add(constant(simd, std::f64::consts::LOG2_E), magic);
     let n = rounded - magic;
     let r = n.mul_add(constant(simd, -LN2_LOW), n.mul_add(constant(simd, -LN2_HIGH), x));
-    let mut series = constant(simd, TAYLOR[T::EXP_TERMS]);
-    for &term in TAYLOR[2..T::EXP_TERMS].iter().rev() {
-        series = series.mul_add(r, constant(simd, term));
-    }
+    let series = polynomial::<S, T>(simd, &TAYLOR[2..=T::EXP_TERMS], r);
     let half_scale = Vector::<T, S>::from_bits(rounded.to_bits() << T::FRACTION_BITS);
     (series.mul_add(r * r, r), half_scale)
 }
@@ -114,10 +147,8 @@ impl Kernel for Ln {
         let e = biased - subnormal.select(subnormal_bias, constant(simd, T::BIAS));
         // ln m = 2 atanh s.
         let s = (m - one) / (m + one);
-        let mut series = constant(simd, 2.0 / (2 * T::LN_TERMS + 1) as f64);
-        for k in (0..T::LN_TERMS).rev() {
-            series = series.mul_add(s * s, constant(simd, 2.0 / (2 * k + 1) as f64));
-        }
+        let series =
+            polynomial::<S, T>(simd, &ATANH[1..=T::LN_TERMS], s * s).mul_add(s * s, T::of(2.0));
         let ln =
             e.mul_add(constant(simd, LN2_HIGH), e.mul_add(constant(simd, LN2_LOW), series * s));
         let infinity = constant(simd, f64::INFINITY);
@@ -138,11 +169,17 @@ impl Kernel for Tanh {
     }
 }
 
+/// The sigmoid of `x`, and `e` to the power of `−|x|`.
+#[inline(always)]
+fn sigmoid<S: Simd, T: Lane>(simd: S, x: Vector<T, S>) -> (Vector<T, S>, Vector<T, S>) {
+    let (e, one) = (Exp::apply::<S, T>(simd, -SimdBase::abs(x)), splat::<S, T>(simd, 1.0));
+    (x.simd_gt(T::of(0.0)).select(one, e) / (one + e), e)
+}
+
 impl Kernel for Sigmoid {
     #[inline(always)]
     fn apply<S: Simd, T: Lane>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
-        let (e, one) = (Exp::apply::<S, T>(simd, -SimdBase::abs(x)), splat::<S, T>(simd, 1.0));
-        x.simd_gt(T::of(0.0)).select(one, e) / (one + e)
+        sigmoid::<S, T>(simd, x).0
     }
 }
 
@@ -192,6 +229,32 @@ pub(crate) fn each<S: Simd, T: Lane, K: Kernel>(simd: S, values: &mut [T]) {
     if !rest.is_empty() {
         store::<S, T>(K::apply::<S, T>(simd, load(simd, rest)), rest);
     }
+}
+
+/// A sum of logarithms is the logarithm of a product, so many values share one.
+#[inline(always)]
+pub(crate) fn sigmoid_with_softplus<S: Simd, T: Lane>(simd: S, values: &mut [T]) -> f64 {
+    /// Factors are at most 2, so this many stay within range.
+    const FACTORS: usize = 64;
+    let (lanes, zero) = (Vector::<T, S>::LEN, splat::<S, T>(simd, 0.0));
+    let (whole, rest) = values.split_at_mut(values.len() / lanes * lanes);
+    let mut padded = splat::<S, T>(simd, f64::NEG_INFINITY);
+    padded.as_mut_slice()[..rest.len()].copy_from_slice(rest);
+    let (last, mut total) = (&mut padded.as_mut_slice()[..rest.len().next_multiple_of(lanes)], 0.0);
+    for run in whole.chunks_mut(FACTORS * lanes).chain(last.chunks_mut(lanes)) {
+        // The product less 1, which keeps the digits of tiny terms.
+        let (mut excess, mut positive) = (zero, zero);
+        for part in run.chunks_exact_mut(lanes) {
+            let x = Vector::<T, S>::from_slice(simd, part);
+            let (chance, e) = sigmoid::<S, T>(simd, x);
+            excess = excess.mul_add(e + T::of(1.0), e);
+            positive += x.simd_gt(zero).select(x, zero);
+            chance.store_slice(part);
+        }
+        total += (positive + ln_1p::<S, T>(simd, excess)).reduce_sum().as_f64();
+    }
+    rest.copy_from_slice(&padded.as_slice()[..rest.len()]);
+    total
 }
 
 #[inline(always)]

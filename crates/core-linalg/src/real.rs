@@ -33,6 +33,9 @@ pub trait Real: Float {
     /// Replaces each `x` by `ln(1 + eˣ)`.
     fn softplus_each(values: &mut [Self]);
 
+    /// As [`sigmoid_each`](Self::sigmoid_each), and returns the sum of `ln(1 + eˣ)`.
+    fn sigmoid_with_softplus(values: &mut [Self]) -> f64;
+
     /// Turns scores into probabilities. `scores` holds one run for each class, as long as `excess`.
     ///
     /// `excess` gets each sample's log-sum-exp less its largest score, which stays exact however
@@ -71,6 +74,10 @@ macro_rules! impl_real {
                 exp_each => Exp, ln_each => Ln, tanh_each => Tanh, sigmoid_each => Sigmoid,
                 softplus_each => Softplus
             );
+
+            fn sigmoid_with_softplus(values: &mut [Self]) -> f64 {
+                dispatch!(Level::new(), simd => math::sigmoid_with_softplus(simd, values))
+            }
 
             fn softmax(scores: &mut [Self], excess: &mut [Self]) {
                 dispatch!(Level::new(), simd => math::softmax(simd, scores, excess));

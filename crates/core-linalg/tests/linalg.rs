@@ -34,6 +34,18 @@ fn elementary_functions<T: Real>(reach: f64) {
     assert_within_ulps(T::tanh_each, f64::tanh, both());
     assert_within_ulps(T::sigmoid_each, |x| 1.0 / (1.0 + (-x).exp()), both());
     assert_within_ulps(T::softplus_each, |x| x.max(0.0) + (-x.abs()).exp().ln_1p(), both());
+    for len in [0, 1, 7, 2001] {
+        for (least, most) in [(-reach, reach), (-1.0, 1.0), (-reach, -40.0)] {
+            let x = (0..len).map(|at| T::of(least + (most - least) * f64::from(at) / 2000.0));
+            let [mut chances, mut costs, mut fused] = [(); 3].map(|()| Vec::from_iter(x.clone()));
+            T::sigmoid_each(&mut chances);
+            T::softplus_each(&mut costs);
+            let exact: f64 = costs.iter().map(|cost| cost.as_f64()).sum();
+            let found = T::sigmoid_with_softplus(&mut fused);
+            assert!((found - exact).abs() <= 32.0 * T::PRECISION * exact, "{found}, not {exact}");
+            assert_eq!(fused, chances);
+        }
+    }
 
     let (inf, nan) = (f64::INFINITY, f64::NAN);
     for (kernel, expected) in [

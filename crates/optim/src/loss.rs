@@ -185,17 +185,21 @@ impl Loss for LogisticLoss {
             #[inline(always)]
             || {
                 for (start, scores) in (0..).step_by(RUN).zip(scores.chunks_mut(RUN)) {
-                    let (weights, targets) = (run_weights::<T>(weights, start), &targets[start..]);
-                    let losses = &mut [T::of(0.0); RUN][..scores.len()];
+                    let (weighted, targets) = (weights.is_some(), &targets[start..]);
+                    let weights = run_weights::<T>(weights, start);
                     // The log-odds of the wrong class keep their precision when the model is sure.
-                    for ((score, loss), &class) in scores.iter_mut().zip(&mut *losses).zip(targets)
-                    {
+                    for (score, &class) in scores.iter_mut().zip(targets) {
                         *score = if class == 1 { -*score } else { *score };
-                        *loss = *score;
                     }
-                    T::softplus_each(losses);
-                    T::sigmoid_each(scores);
-                    total += T::dot(losses, &weights[..losses.len()]).as_f64();
+                    if weighted {
+                        let losses = &mut [T::of(0.0); RUN][..scores.len()];
+                        losses.copy_from_slice(scores);
+                        T::softplus_each(losses);
+                        T::sigmoid_each(scores);
+                        total += T::dot(losses, &weights[..losses.len()]).as_f64();
+                    } else {
+                        total += T::sigmoid_with_softplus(scores);
+                    }
                     if let Some(curvature) = &mut curvature {
                         for ((out, &wrong), &weight) in
                             curvature[start..].iter_mut().zip(&*scores).zip(&weights)

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::{Measure, PANEL, Panels};
 use crate::Real;
-use crate::math::{Lane, Vector, splat};
+use crate::math::{Lane, Vector, polynomial, splat};
 use crate::skinny::dot;
 
 /// The vectors across one register tile.
@@ -140,26 +140,18 @@ impl<T: Lane + Real> Job<'_, T> {
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, sums: &[T; PANEL], norm: T, first: usize, out: &mut [T]) {
         let (lanes, zero) = (Vector::<T, S>::LEN, splat::<S, T>(simd, 0.0));
-        for part in 0..PANEL / (ACROSS * lanes) {
-            let (offset, mut values) = (part * ACROSS * lanes, [zero; ACROSS]);
-            for (v, value) in values.iter_mut().enumerate() {
-                *value = Vector::<T, S>::from_slice(simd, &sums[offset + v * lanes..][..lanes]);
-            }
+        let (out, norms) = (&mut out[..PANEL], &self.right.norms[first..][..PANEL]);
+        for at in (0..PANEL).step_by(lanes) {
+            let mut value = Vector::<T, S>::from_slice(simd, &sums[at..at + lanes]);
             if self.measure == Measure::Expanded {
-                let norms = &self.right.norms[first + offset..][..ACROSS * lanes];
-                for (v, value) in values.iter_mut().enumerate() {
-                    let both =
-                        Vector::<T, S>::from_slice(simd, &norms[v * lanes..][..lanes]) + norm;
-                    let squared = value.mul_add(T::of(-2.0), both);
-                    *value = squared.simd_lt(zero).select(zero, squared);
-                }
+                let both = Vector::<T, S>::from_slice(simd, &norms[at..at + lanes]) + norm;
+                let squared = value.mul_add(T::of(-2.0), both);
+                value = squared.simd_lt(zero).select(zero, squared);
             }
             if let Some(decay) = self.decay {
-                values = decayed::<S, T>(simd, values, decay);
+                value = decayed::<S, T>(simd, value, decay);
             }
-            for (v, value) in values.iter().enumerate() {
-                value.store_slice(&mut out[offset + v * lanes..][..lanes]);
-            }
+            value.store_slice(&mut out[at..at + lanes]);
         }
     }
 }
@@ -177,31 +169,16 @@ const POWER_OF_TWO: [f64; 14] = {
 /// `exp(−decay · v)` for `v` of at least 0.
 ///
 /// The exponent is rounded already and cannot overflow, which spares the general `exp`'s guards and
-/// exact reduction. The series of several vectors advance together, to hide each step's latency.
+/// exact reduction.
 #[inline(always)]
-fn decayed<S: Simd, T: Lane>(
-    simd: S,
-    values: [Vector<T, S>; ACROSS],
-    decay: f64,
-) -> [Vector<T, S>; ACROSS] {
-    let constant = splat::<S, T>;
+fn decayed<S: Simd, T: Lane>(simd: S, value: Vector<T, S>, decay: f64) -> Vector<T, S> {
     // Adding this rounds to an integer, and leaves a biased exponent in the lowest bits.
-    let magic = constant(simd, 1.5 * (1_u64 << T::FRACTION_BITS) as f64 + T::BIAS);
-    let (mut exponents, mut fractions) = (values, values);
-    for v in 0..ACROSS {
-        exponents[v] *= T::of(-decay * LOG2_E);
-        fractions[v] = exponents[v] - ((exponents[v] + magic) - magic);
-    }
-    let mut series = [constant(simd, POWER_OF_TWO[T::EXP_TERMS]); ACROSS];
-    for &term in POWER_OF_TWO[..T::EXP_TERMS].iter().rev() {
-        for v in 0..ACROSS {
-            series[v] = series[v].mul_add(fractions[v], constant(simd, term));
-        }
-    }
-    for v in 0..ACROSS {
-        let whole = Vector::<T, S>::from_bits((exponents[v] + magic).to_bits() << T::FRACTION_BITS);
-        let tiny = exponents[v].simd_lt(T::of(T::EXP_LOW * LOG2_E));
-        series[v] = tiny.select(constant(simd, 0.0), series[v] * whole);
-    }
-    series
+    let magic = splat::<S, T>(simd, 1.5 * (1_u64 << T::FRACTION_BITS) as f64 + T::BIAS);
+    let factor = splat::<S, T>(simd, -decay * LOG2_E);
+    let rounded = value.mul_add(factor, magic);
+    let fraction = value.mul_add(factor, magic - rounded);
+    let series = polynomial::<S, T>(simd, &POWER_OF_TWO[..=T::EXP_TERMS], fraction);
+    let whole = Vector::<T, S>::from_bits(rounded.to_bits() << T::FRACTION_BITS);
+    let tiny = rounded.simd_lt(magic + T::of(T::EXP_LOW * LOG2_E));
+    tiny.select(splat::<S, T>(simd, 0.0), series * whole)
 }
