@@ -18,8 +18,9 @@ pub trait Collective: Sync {
     /// Replaces `values` by their sum over all processes, with the same bits on each.
     fn sum(&self, values: &mut [f64]) -> Result<()>;
 
-    /// Replaces `values` by their wrapping sum over all processes.
-    fn sum_integers(&self, values: &mut [i64]) -> Result<()>;
+    /// `parts` has a run of the length of `own` for each process. Sets `own` to the wrapping sum of
+    /// the runs that all have for this one.
+    fn sum_parts(&self, parts: &[i64], own: &mut [i64]) -> Result<()>;
 
     /// Every process's `bytes`, in the order of their ranks.
     fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>>;
@@ -84,7 +85,8 @@ impl Collective for Local {
         Ok(())
     }
 
-    fn sum_integers(&self, _: &mut [i64]) -> Result<()> {
+    fn sum_parts(&self, parts: &[i64], own: &mut [i64]) -> Result<()> {
+        own.copy_from_slice(parts);
         Ok(())
     }
 

@@ -109,12 +109,14 @@ impl<L: Label> Classes<L> {
         weights: Option<&[f64]>,
         collective: &dyn Collective,
     ) -> Result<()> {
-        let mut seen = vec![0; self.len()];
+        let mut seen = vec![0.0; self.len()];
         for (row, &code) in codes.iter().enumerate() {
-            seen[code as usize] |= i64::from(weights.is_none_or(|weights| weights[row] > 0.0));
+            if weights.is_none_or(|weights| weights[row] > 0.0) {
+                seen[code as usize] = 1.0;
+            }
         }
-        collective.sum_integers(&mut seen)?;
-        let kept: Vec<bool> = seen.into_iter().map(|seen| seen > 0).collect();
+        collective.sum(&mut seen)?;
+        let kept: Vec<bool> = seen.into_iter().map(|seen| seen > 0.0).collect();
         let mut renumbered = vec![0; self.len()];
         for (new, old) in (0..self.len()).filter(|&old| kept[old]).enumerate() {
             renumbered[old] = new as u32;

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 use wellfit_core::{Collective, Error, Result};
 
-use crate::{decode, encode};
+use crate::encode;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum Intent {
     Sum(usize),
-    SumIntegers(usize),
+    SumParts(usize),
     Gather,
     Finish,
     Cancel,
@@ -34,24 +34,28 @@ impl<'a> Lockstep<'a> {
         Self { transport, sent, failure: OnceLock::new() }
     }
 
-    fn agree(&self, intent: &Intent, bytes: usize) -> Result<()> {
+    /// Tells the `intent` of an exchange of `later` bytes. A `message` travels with it, and those
+    /// of all ranks are returned.
+    fn agree(&self, intent: &Intent, later: usize, message: &[u8]) -> Result<Vec<Vec<u8>>> {
         if let Some(error) = self.failure.get() {
             return Err(error.clone());
         }
-        let own = encode(intent)?;
-        self.sent.fetch_add((own.len() + bytes) as u64, Ordering::Relaxed);
-        let all: Vec<Intent> = self
-            .transport
-            .all_gather(&own)?
-            .iter()
-            .map(|bytes| decode(bytes))
-            .collect::<Result<_>>()?;
-        verdict(&all).map_or(Ok(()), |error| Err(self.failure.get_or_init(|| error).clone()))
+        let own = [&encode(intent)?, message].concat();
+        self.sent.fetch_add((own.len() + later) as u64, Ordering::Relaxed);
+        let mut messages = self.transport.all_gather(&own)?;
+        let take_intent = |bytes: &mut Vec<u8>| {
+            let mut rest = &bytes[..];
+            let intent = rmp_serde::from_read(&mut rest).map_err(Error::data);
+            bytes.drain(..bytes.len() - rest.len());
+            intent
+        };
+        let all: Vec<Intent> = messages.iter_mut().map(take_intent).collect::<Result<_>>()?;
+        verdict(&all).map_or(Ok(messages), |error| Err(self.failure.get_or_init(|| error).clone()))
     }
 
     /// Ends this rank's part, and returns its `outcome` if every rank has succeeded.
     pub(crate) fn finish<T>(self, outcome: Result<T>) -> Result<T> {
-        self.agree(&intent(outcome.as_ref().err()), 0).and(outcome)
+        self.agree(&intent(outcome.as_ref().err()), 0, &[]).and(outcome)
     }
 }
 
@@ -89,17 +93,16 @@ impl Collective for Lockstep<'_> {
     }
 
     fn sum(&self, values: &mut [f64]) -> Result<()> {
-        self.agree(&Intent::Sum(values.len()), size_of_val(values))?;
+        self.agree(&Intent::Sum(values.len()), size_of_val(values), &[])?;
         self.transport.sum(values)
     }
 
-    fn sum_integers(&self, values: &mut [i64]) -> Result<()> {
-        self.agree(&Intent::SumIntegers(values.len()), size_of_val(values))?;
-        self.transport.sum_integers(values)
+    fn sum_parts(&self, parts: &[i64], own: &mut [i64]) -> Result<()> {
+        self.agree(&Intent::SumParts(own.len()), size_of_val(parts), &[])?;
+        self.transport.sum_parts(parts, own)
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.agree(&Intent::Gather, bytes.len())?;
-        self.transport.all_gather(bytes)
+        self.agree(&Intent::Gather, 0, bytes)
     }
 }

@@ -10,6 +10,10 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use mpi::{Count, Threading};
 use wellfit_core::{Collective, Error, Result};
 
+/// The bytes that travel with their count, so that a short message takes one exchange.
+const SHORT: usize = 248;
+const SLOT: usize = SHORT + size_of::<u64>();
+
 pub(crate) struct Mpi {
     /// Any thread may call MPI, but one at a time.
     universe: Mutex<Universe>,
@@ -38,6 +42,25 @@ impl Mpi {
             .map_err(|_| Error::data("MPI exchanges fewer than 2³¹ values at once"))?;
         let universe = self.universe.lock().map_err(Error::data)?;
         Ok(body(universe.world()))
+    }
+
+    /// Every rank's `tail`, one after the other. They have the lengths `lens`.
+    fn all_gather_tails(&self, tail: &[u8], lens: &[usize]) -> Result<Vec<u8>> {
+        let total = lens.iter().sum();
+        self.exchange(total, |world| {
+            let counts: Vec<Count> = lens.iter().map(|&len| len as Count).collect();
+            let starts: Vec<Count> = counts
+                .iter()
+                .scan(0, |end, count| Some(std::mem::replace(end, *end + count)))
+                .collect();
+            // An empty slice's address is 1, which Open MPI takes for "in place".
+            let (own, mut all) = ([tail, &[0]].concat(), vec![0_u8; total]);
+            world.all_gather_varcount_into(
+                &own[..tail.len()],
+                &mut PartitionMut::new(&mut all[..], counts, starts),
+            );
+            all
+        })
     }
 }
 
@@ -71,32 +94,30 @@ impl Collective for Mpi {
         })
     }
 
-    fn sum_integers(&self, values: &mut [i64]) -> Result<()> {
-        let own = values.to_vec();
-        self.exchange(own.len(), |world| {
-            world.all_reduce_into(&own[..], values, SystemOperation::sum())
+    fn sum_parts(&self, parts: &[i64], own: &mut [i64]) -> Result<()> {
+        self.exchange(parts.len(), |world| {
+            world.reduce_scatter_block_into(parts, own, SystemOperation::sum())
         })
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let mut lens = vec![0_usize; self.size];
-        self.exchange(1, |world| world.all_gather_into(&bytes.len(), &mut lens[..]))?;
-        let total = lens.iter().sum();
-        let all = self.exchange(total, |world| {
-            let counts: Vec<Count> = lens.iter().map(|&len| len as Count).collect();
-            let starts: Vec<Count> = counts
-                .iter()
-                .scan(0, |end, count| Some(std::mem::replace(end, *end + count)))
-                .collect();
-            // An empty slice's address is 1, which Open MPI takes for "in place".
-            let (own, mut all) = ([bytes, &[0]].concat(), vec![0_u8; total + 1]);
-            world.all_gather_varcount_into(
-                &own[..bytes.len()],
-                &mut PartitionMut::new(&mut all[..], counts, starts),
-            );
-            all
-        })?;
-        let mut rest = &all[..];
-        Ok(lens.into_iter().filter_map(|len| rest.split_off(..len).map(<[u8]>::to_vec)).collect())
+        let (head, tail) = bytes.split_at(bytes.len().min(SHORT));
+        let (mut slot, mut slots) = ([0; SLOT], vec![0_u8; SLOT * self.size]);
+        slot[..head.len()].copy_from_slice(head);
+        slot[SHORT..].copy_from_slice(&(bytes.len() as u64).to_le_bytes());
+        self.exchange(slots.len(), |world| world.all_gather_into(&slot[..], &mut slots[..]))?;
+        let open = |slot: &[u8; SLOT]| {
+            let len = u64::from_le_bytes(std::array::from_fn(|at| slot[SHORT + at])) as usize;
+            (slot[..len.min(SHORT)].to_vec(), len.saturating_sub(SHORT))
+        };
+        let (mut all, lens): (Vec<_>, Vec<_>) = slots.as_chunks().0.iter().map(open).unzip();
+        if lens.iter().any(|&len| len > 0) {
+            let tails = self.all_gather_tails(tail, &lens)?;
+            let mut rest = &tails[..];
+            for (bytes, len) in all.iter_mut().zip(lens) {
+                bytes.extend_from_slice(rest.split_off(..len).unwrap_or_default());
+            }
+        }
+        Ok(all)
     }
 }

@@ -48,17 +48,16 @@ impl Drop for Rank {
 }
 
 impl Rank {
+    /// Sets `sums` to the sum of every rank's `values`, from the one at `first` on.
     fn add<T: Copy>(
         &self,
-        values: &mut [T],
-        bytes: fn(T) -> [u8; 8],
+        (values, first): (Vec<[u8; 8]>, usize),
+        sums: &mut [T],
         value: fn([u8; 8]) -> T,
         add: fn(T, T) -> T,
     ) -> Result<()> {
-        let all =
-            self.all_gather(Vec::from_iter(values.iter().map(|&own| bytes(own))).as_flattened())?;
-        for (rank, theirs) in all.iter().enumerate() {
-            let pairs = values.iter_mut().zip(theirs.as_chunks().0);
+        for (rank, theirs) in self.all_gather(values.as_flattened())?.iter().enumerate() {
+            let pairs = sums.iter_mut().zip(&theirs.as_chunks().0[first..]);
             pairs.for_each(|(sum, &next)| {
                 *sum = if rank == 0 { value(next) } else { add(*sum, value(next)) }
             });
@@ -77,11 +76,13 @@ impl Collective for Rank {
     }
 
     fn sum(&self, values: &mut [f64]) -> Result<()> {
-        self.add(values, f64::to_le_bytes, f64::from_le_bytes, |a, b| a + b)
+        let bytes = values.iter().map(|value| value.to_le_bytes()).collect();
+        self.add((bytes, 0), values, f64::from_le_bytes, |a, b| a + b)
     }
 
-    fn sum_integers(&self, values: &mut [i64]) -> Result<()> {
-        self.add(values, i64::to_le_bytes, i64::from_le_bytes, i64::wrapping_add)
+    fn sum_parts(&self, parts: &[i64], own: &mut [i64]) -> Result<()> {
+        let bytes = parts.iter().map(|value| value.to_le_bytes()).collect();
+        self.add((bytes, self.rank * own.len()), own, i64::from_le_bytes, i64::wrapping_add)
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {

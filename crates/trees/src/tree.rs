@@ -93,7 +93,7 @@ impl Node {
 pub(crate) enum Test {
     Threshold(f64),
     /// The codes that go left, and those that go right.
-    Categories([Vec<u32>; 2]),
+    Categories(Box<[Vec<u32>; 2]>),
 }
 
 /// A split as a grower found it.
@@ -115,7 +115,7 @@ impl Split {
     fn of(column: usize, condition: Condition, missing_right: bool, gain: f64) -> Self {
         let test = match condition {
             Condition::AtMost(threshold) => Test::Threshold(threshold),
-            Condition::Among(codes) => Test::Categories([codes.clone(), codes]),
+            Condition::Among(codes) => Test::Categories([codes.clone(), codes].into()),
         };
         Self { column, test, missing_right: Some(missing_right), gain }
     }

@@ -34,16 +34,6 @@ pub(crate) fn adjacent<F: Float>(x: View<'_, F>) -> Option<&[F]> {
         .then(|| unsafe { std::slice::from_raw_parts(x.as_ptr(), len) })
 }
 
-/// Asks for memory to be brought into the first cache.
-#[inline(always)]
-pub(crate) fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has this instruction, and it faults on no address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
-
 /// Moves the rows for which `goes_right(position, row)` behind the others, keeping their order.
 /// Returns the number of the others.
 #[inline(always)]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wellfit_core::{Collective, Error, Result};
 use wellfit_core_linalg::parallel::{Chunks, blocks};
-use wellfit_core_linalg::vectorized;
+use wellfit_core_linalg::{on_huge_pages, vectorized};
 use wellfit_optim::{Condense, Link, Loss, shared_baseline};
 
 use crate::histogram::{Gradients, Pair};
@@ -124,7 +124,7 @@ impl<'a> Derivatives<'a> {
             n,
             everywhere,
             first_order,
-            pairs: vec![[0.0; 2]; n * outputs],
+            pairs: on_huge_pages(vec![[0.0; 2]; n * outputs]),
             units: vec![[1.0; 2]; outputs],
             totals: Vec::new(),
         }

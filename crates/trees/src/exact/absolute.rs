@@ -93,13 +93,13 @@ impl Criterion for Absolute<'_> {
         &self,
         _: S,
         bins: &mut Bins,
-        order: impl Iterator<Item = usize>,
+        (count, order): (usize, impl Fn(usize) -> usize),
         bar: &mut Bar,
     ) -> Option<usize> {
         bins.left.clear();
         bins.left.resize(self.rows.len(), [0.0; 2]);
         let (mut rows, mut left, mut found) = (0, [0.0; 2], None);
-        for (position, slot) in order.enumerate() {
+        for (position, slot) in (0..count - 1).map(order).enumerate() {
             let before = rows;
             for (place, weight) in bins.members.of(slot).map(|row| self.rows[row]) {
                 let sums = [weight, weight * self.sorted[place]];

@@ -1,6 +1,8 @@
 //! Gini impurity and entropy of any number of classes.
 
-use fearless_simd::Simd;
+use std::hint::select_unpredictable;
+
+use fearless_simd::{Simd, f64x4, prelude::*};
 
 use super::criterion::{Bar, Criterion, LEAST_SHARE, Summary};
 use super::slots::Members;
@@ -52,6 +54,16 @@ impl<'a, const ENTROPY: bool> Classes<'a, ENTROPY> {
         }
     }
 
+    #[inline(always)]
+    fn terms<S: Simd>(mut weights: f64x4<S>) -> f64x4<S> {
+        if ENTROPY {
+            weights.as_mut_slice().iter_mut().for_each(|weight| *weight = Self::term(*weight));
+            weights
+        } else {
+            weights * weights
+        }
+    }
+
     /// The impurity times the weight. Rounding in `terms` must not make a tiny side look negative.
     #[inline(always)]
     fn impurity(weight: f64, terms: f64) -> f64 {
@@ -66,19 +78,25 @@ impl<const ENTROPY: bool> Criterion for Classes<'_, ENTROPY> {
     #[inline(always)]
     fn load(&mut self, rows: &[u32], weights: &[f64]) -> Summary {
         self.present.drain(..).for_each(|class| self.local[class as usize] = ABSENT);
-        self.totals.clear();
         self.rows.resize(rows.len(), (0, 0.0));
+        let room = self.local.len().min(rows.len()) + 1;
+        self.present.resize(room, 0);
+        self.totals.clear();
+        self.totals.resize(room, 0.0);
+        let (present, totals) = (self.present.as_mut_slice(), self.totals.as_mut_slice());
+        let (locals, codes, mut count) = (self.local.as_mut_slice(), self.codes, 0);
+        // In a small node, many rows are the first of their class, so a branch would be a guess.
         for (item, &row) in self.rows.iter_mut().zip(rows) {
-            let (class, weight) = (self.codes[row as usize], weights[row as usize]);
-            let local = &mut self.local[class as usize];
-            if *local == ABSENT {
-                *local = self.present.len() as u32;
-                self.present.push(class);
-                self.totals.push(0.0);
-            }
-            self.totals[*local as usize] += weight;
-            *item = (*local, weight);
+            let (class, weight) = (codes[row as usize], weights[row as usize]);
+            let local = &mut locals[class as usize];
+            let own = count.min(*local);
+            present[count as usize] = class;
+            (count, *local) = (count + u32::from(*local == ABSENT), own);
+            totals[own as usize] += weight;
+            *item = (own, weight);
         }
+        self.present.truncate(count as usize);
+        self.totals.truncate(count as usize);
         self.weight = self.totals.iter().sum();
         self.terms = self.totals.iter().map(|&total| Self::term(total)).sum();
         self.totals.resize(self.present.len().next_multiple_of(LANES), 0.0);
@@ -108,40 +126,36 @@ impl<const ENTROPY: bool> Criterion for Classes<'_, ENTROPY> {
     #[inline(always)]
     fn sweep<S: Simd>(
         &self,
-        _: S,
+        simd: S,
         bins: &mut Bins,
-        order: impl Iterator<Item = usize>,
+        (count, order): (usize, impl Fn(usize) -> usize),
         bar: &mut Bar,
     ) -> Option<usize> {
         let (width, whole) = (self.totals.len(), Self::impurity(self.weight, self.terms));
-        bins.left.clear();
-        bins.left.resize(width, 0.0);
-        let (mut rows, mut weight, mut terms, mut found) = (0, 0.0, [0.0, self.terms], None);
-        for (position, slot) in order.enumerate() {
-            if bins.tabled {
-                let mut sums = [[0.0; LANES]; 3];
-                let moved = bins.table[slot * width..][..width].as_chunks::<LANES>().0;
-                let sides = bins
-                    .left
-                    .as_chunks_mut::<LANES>()
-                    .0
-                    .iter_mut()
-                    .zip(self.totals.as_chunks::<LANES>().0);
+        let Bins { tabled, table, counts, members, left } = bins;
+        left.clear();
+        left.resize(width, 0.0);
+        let (table, counts, left) = (table.as_slice(), counts.as_slice(), left.as_mut_slice());
+        let (mut rows, mut weight, mut terms) = (0, 0.0, [0.0, self.terms]);
+        let (mut best, mut found) = (bar.gain, usize::MAX);
+        for (position, slot) in (0..count - 1).map(order).enumerate() {
+            if *tabled {
+                let mut sums = [f64x4::splat(simd, 0.0); 3];
+                let moved = table[slot * width..][..width].chunks_exact(LANES);
+                let sides = left.chunks_exact_mut(LANES).zip(self.totals.chunks_exact(LANES));
                 for ((left, total), moved) in sides.zip(moved) {
-                    *left = std::array::from_fn(|lane| left[lane] + moved[lane]);
-                    for lane in 0..LANES {
-                        sums[0][lane] += left[lane];
-                        sums[1][lane] += Self::term(left[lane]);
-                        sums[2][lane] += Self::term(total[lane] - left[lane]);
-                    }
+                    let own = f64x4::from_slice(simd, left) + f64x4::from_slice(simd, moved);
+                    own.store_slice(left);
+                    sums[0] += own;
+                    sums[1] += Self::terms(own);
+                    sums[2] += Self::terms(f64x4::from_slice(simd, total) - own);
                 }
-                let sum = |lanes: [f64; LANES]| (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
-                (weight, terms) = (sum(sums[0]), [sum(sums[1]), sum(sums[2])]);
-                rows += bins.counts[slot] as usize;
+                (weight, terms) =
+                    (sums[0].reduce_sum(), [sums[1].reduce_sum(), sums[2].reduce_sum()]);
+                rows += counts[slot] as usize;
             } else {
-                for (class, own) in bins.members.of(slot).map(|row| self.rows[row]) {
-                    let (left, total) =
-                        (&mut bins.left[class as usize], self.totals[class as usize]);
+                for (class, own) in members.of(slot).map(|row| self.rows[row]) {
+                    let (left, total) = (&mut left[class as usize], self.totals[class as usize]);
                     terms[0] += Self::term(*left + own) - Self::term(*left);
                     terms[1] += Self::term(total - *left - own) - Self::term(total - *left);
                     (*left, weight, rows) = (*left + own, weight + own, rows + 1);
@@ -149,11 +163,14 @@ impl<const ENTROPY: bool> Criterion for Classes<'_, ENTROPY> {
             }
             let right = (self.weight - weight).max(LEAST_SHARE * self.weight);
             let gain = whole - Self::impurity(weight, terms[0]) - Self::impurity(right, terms[1]);
-            if (bar.rows.0..=bar.rows.1).contains(&rows) && bar.cleared_by(gain) {
-                found = Some(position);
-            }
+            let better = (rows >= bar.rows.0) & (rows <= bar.rows.1) & (gain > best);
+            // As integers, so that they move without a branch.
+            let raised = (gain + bar.margin).to_bits();
+            best = f64::from_bits(select_unpredictable(better, raised, best.to_bits()));
+            found = select_unpredictable(better, position, found);
         }
-        found
+        bar.gain = best;
+        (found < count).then_some(found)
     }
 
     fn orderings(&self) -> usize {

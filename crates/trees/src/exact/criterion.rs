@@ -45,13 +45,13 @@ pub(super) trait Criterion: Sync {
     /// Sums the rows into `count` slots.
     fn fill(&self, bins: &mut Self::Bins, slots: &[u32], count: usize);
 
-    /// Moves the slots in `order` to the left. Returns the position in `order` of the last slot on
-    /// the left of the best cut, if that cleared the bar.
+    /// Moves slots to the left, given the number that hold all rows and the slot at each position.
+    /// Returns the position of the last slot on the left of the best cut, if that cleared the bar.
     fn sweep<S: Simd>(
         &self,
         simd: S,
         bins: &mut Self::Bins,
-        order: impl Iterator<Item = usize>,
+        slots: (usize, impl Fn(usize) -> usize),
         bar: &mut Bar,
     ) -> Option<usize>;
 

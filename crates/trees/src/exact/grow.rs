@@ -90,10 +90,10 @@ impl<'a> Grower<'a> {
         let weight_unit = unit_near(sum_by(weights.len(), |row| weights[row]));
         let scale = weight_unit.recip();
         weights.iter_mut().for_each(|weight| *weight *= scale);
-        let job = (&weights[..], weight_unit, random, path);
+        let (job, min_leaf) = ((&weights[..], weight_unit, random, path), self.shape.min_leaf);
         match (self.shape.impurity, self.truth) {
             (Impurity::Gini, Truth::Classes(_, 2)) => {
-                self.run(Squared::new(&self.numbers, true), 2.0, job)
+                self.run(Squared::new(&self.numbers, true, min_leaf), 2.0, job)
             }
             (Impurity::Gini, Truth::Classes(codes, count)) => {
                 self.run(Classes::<false>::new(codes, count), 1.0, job)
@@ -102,7 +102,7 @@ impl<'a> Grower<'a> {
                 self.run(Classes::<true>::new(codes, count), 1.0, job)
             }
             (Impurity::Absolute, _) => self.run(Absolute::new(&self.numbers), self.unit, job),
-            _ => self.run(Squared::new(&self.numbers, false), self.unit * self.unit, job),
+            _ => self.run(Squared::new(&self.numbers, false, min_leaf), self.unit * self.unit, job),
         }
     }
 
@@ -135,32 +135,25 @@ impl<'a> Grower<'a> {
         let (weight, found) = state.evaluate(0..n, 0);
         let (mut tree, mut spans) = (Tree::new(weight * weight_unit), Vec::new());
         spans.push(0..n);
-        // The deepest leaf has the lowest level, which keeps its rows in the cache.
-        let level = |depth: usize| if shape.max_leaves.is_some() { 0 } else { usize::MAX - depth };
-        let waiting = |node: usize, depth: usize, (middle, split): (usize, Split)| Keyed {
-            level: level(depth),
-            gain: split.gain,
-            node,
-            item: (depth, middle, split),
+        let mut frontier = match shape.max_leaves {
+            Some(_) => Frontier::Best(BinaryHeap::new()),
+            None => Frontier::Latest(Vec::new()),
         };
-        let mut frontier = BinaryHeap::from_iter(found.map(|found| waiting(0, 0, found)));
+        frontier.push(0, 0, found);
         let mut unreported = 0;
         while shape.max_leaves.is_none_or(|most| tree.n_leaves() < most)
-            && let Some(Keyed { node, item: (depth, middle, mut split), .. }) = frontier.pop()
+            && let Some((node, depth, (middle, mut split))) = frontier.pop()
         {
             let span = spans[node].clone();
             let sides = [span.start..span.start + middle, span.start + middle..span.end];
-            let children = sides.clone().map(|side| state.evaluate(side, depth + 1));
+            let (left_weight, on_left) = state.evaluate(sides[0].clone(), depth + 1);
+            let (right_weight, on_right) = state.evaluate(sides[1].clone(), depth + 1);
             split.gain = (split.gain * weight_unit * impurity_unit).min(f64::MAX);
-            let left = tree.split(
-                node,
-                &split,
-                [children[0].0 * weight_unit, children[1].0 * weight_unit],
-            );
+            let left =
+                tree.split(node, &split, [left_weight * weight_unit, right_weight * weight_unit]);
             spans.extend(sides);
-            for (child, (_, found)) in (left..).zip(children) {
-                frontier.extend(found.map(|found| waiting(child, depth + 1, found)));
-            }
+            frontier.push(left, depth + 1, on_left);
+            frontier.push(left + 1, depth + 1, on_right);
             unreported += span.len() * p;
             if shape.alone && unreported > 1 << 22 {
                 unreported = 0;
@@ -189,6 +182,36 @@ impl<'a> Grower<'a> {
         }
         tree.shrink_to_fit();
         Ok(tree)
+    }
+}
+
+/// A node, its depth, its rows on the left and its split.
+type Waiting = (usize, usize, (usize, Split));
+
+enum Frontier {
+    Best(BinaryHeap<Keyed<Waiting>>),
+    /// Without a limit on leaves any order will do, and this one keeps rows in the cache.
+    Latest(Vec<Waiting>),
+}
+
+impl Frontier {
+    #[inline(always)]
+    fn push(&mut self, node: usize, depth: usize, found: Option<(usize, Split)>) {
+        let Some(found) = found else { return };
+        match self {
+            Self::Best(heap) => {
+                heap.push(Keyed { level: 0, gain: found.1.gain, node, item: (node, depth, found) })
+            }
+            Self::Latest(stack) => stack.push((node, depth, found)),
+        }
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<Waiting> {
+        match self {
+            Self::Best(heap) => heap.pop().map(|keyed| keyed.item),
+            Self::Latest(stack) => stack.pop(),
+        }
     }
 }
 

@@ -88,11 +88,11 @@ impl<B: Default> Search<B> {
             self.best_set(simd, criterion, count)
         } else {
             let mut found = criterion
-                .sweep(simd, &mut self.bins, 0..count - 1, &mut self.bar)
+                .sweep(simd, &mut self.bins, (count, |at| at), &mut self.bar)
                 .map(|last| (last, false));
             if missing && count > 2 {
-                let order = std::iter::once(count - 1).chain(0..count - 2);
-                let last = criterion.sweep(simd, &mut self.bins, order, &mut self.bar);
+                let order = |at: usize| at.checked_sub(1).unwrap_or(count - 1);
+                let last = criterion.sweep(simd, &mut self.bins, (count, order), &mut self.bar);
                 // Missing values alone on the left are the last cut of the first sweep.
                 found = last
                     .map(|at| at.checked_sub(1).map_or((count - 2, false), |last| (last, true)))
@@ -125,7 +125,7 @@ impl<B: Default> Search<B> {
                 Some((criterion.key(&self.bins, slot, ordering)?, slot as u32))
             }));
             self.order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-            let order = self.order.iter().map(|pair| pair.1 as usize);
+            let order = (self.order.len(), |at: usize| self.order[at].1 as usize);
             if let Some(last) = criterion.sweep(simd, &mut self.bins, order, &mut self.bar) {
                 best = Some(Cut::Set(self.order[..=last].iter().map(|pair| pair.1).collect()));
             }
@@ -165,7 +165,7 @@ impl<B: Default> Search<B> {
                 }
                 (
                     partition(rows, spare, |at, _| right[slots[at] as usize]),
-                    Test::Categories(sides),
+                    Test::Categories(sides.into()),
                     missing_right,
                 )
             }

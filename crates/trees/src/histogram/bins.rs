@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use wellfit_core::AnyView;
+use wellfit_core_linalg::on_huge_pages;
 use wellfit_core_linalg::parallel::{self, Chunks, blocks};
 
 use super::Cuts;
@@ -46,7 +47,7 @@ fn evenly(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> 
 
 /// The codes of `x`, column after column.
 fn encode(x: AnyView<'_>, cuts: &[Cuts]) -> Vec<u8> {
-    let mut columns = vec![0; x.n_rows() * cuts.len()];
+    let mut columns = on_huge_pages(vec![0; x.n_rows() * cuts.len()]);
     Chunks::new(x.n_rows(), 8 * cuts.len()).fill_columns(&mut columns, |rows, columns| {
         for block in blocks(0..rows.len(), 256) {
             let x = x.rows(rows.start + block.start..rows.start + block.end);
@@ -93,7 +94,7 @@ impl Binned {
         let stride = Some(width.next_power_of_two())
             .filter(|&padded| padded <= LINE && 4 * width >= 3 * padded)
             .unwrap_or(width);
-        let padded = vec![0_u8; n_rows * stride + LINE + PANEL];
+        let padded = on_huge_pages(vec![0_u8; n_rows * stride + LINE + PANEL]);
         let offset = padded.as_ptr().addr().wrapping_neg() % LINE;
         let panels = evenly(0..width, PANEL).map(|panel| evenly(panel, GROUP).collect()).collect();
         Self {

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
 use rayon::prelude::*;
-use wellfit_core::{Collective, Error};
+use wellfit_core::{Error, Result};
 
 use super::bins::Binned;
 use super::grow::Plan;
+use super::owners::Owners;
 use super::rows::Share;
 use super::split::{Bounds, Found, Search};
 use super::sums::{Bin, Block, Gradients};
@@ -76,10 +77,11 @@ pub(super) struct Expander<'a> {
     pub(super) binned: &'a Binned,
     pub(super) plan: &'a Plan,
     pub(super) gradients: &'a Gradients<'a>,
+    /// The columns that this process searches.
     pub(super) columns: &'a [usize],
     pub(super) buffers: &'a [Buffers],
-    pub(super) collective: &'a dyn Collective,
-    /// Why the processes could not sum a histogram. No leaf is searched after that.
+    pub(super) owners: &'a Owners<'a>,
+    /// Why the processes could not exchange. No leaf gets a split after that.
     pub(super) failure: OnceLock<Error>,
 }
 
@@ -124,26 +126,18 @@ impl Expander<'_> {
             histogram
         };
         if items.len() == 1 || work < SHARED_WORK + 2 * self.binned.n_bins() {
-            return self.everywhere(sum(items));
+            return sum(items);
         }
         let merge = |mut sums: Vec<Bin>, more: Vec<Bin>| {
             sums.iter_mut().zip(&more).for_each(|(sum, &bin)| *sum = *sum + bin);
             self.discard(more);
             sums
         };
-        self.everywhere(items.par_chunks_mut(1).map(sum).reduce_with(merge).unwrap_or_default())
+        items.par_chunks_mut(1).map(sum).reduce_with(merge).unwrap_or_default()
     }
 
-    /// The sum of all processes' histograms; empty if theirs are, or if they fail.
-    fn everywhere(&self, mut histogram: Vec<Bin>) -> Vec<Bin> {
-        if self.collective.size() > 1 && !histogram.is_empty() {
-            let mut sums: Vec<[i64; 2]> = histogram.drain(..).map(|bin| bin.0).collect();
-            match self.collective.sum_integers(sums.as_flattened_mut()) {
-                Ok(()) => histogram.extend(sums.into_iter().map(Bin)),
-                Err(error) => _ = self.failure.set(error),
-            }
-        }
-        histogram
+    fn exchanged<T>(&self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.failure.set(error)).ok()
     }
 
     fn discard(&self, histogram: Vec<Bin>) {
@@ -163,40 +157,56 @@ impl Expander<'_> {
         self.discard(leaf.histogram);
     }
 
-    /// Searches the histogram, unless it is empty.
-    fn leaf<'r>(&self, totals: Totals, histogram: Vec<Bin>, shares: Vec<Share<'r>>) -> Leaf<'r> {
-        let Self { binned, gradients, plan, columns, .. } = *self;
-        let search = Search {
-            binned,
-            gradients,
-            rules: &plan.rules,
-            total: totals.sum,
-            bounds: totals.bounds,
-        };
-        let found = (!histogram.is_empty() && self.may_split(&totals))
-            .then(|| search.best(&histogram, columns));
+    fn search(&self, totals: &Totals) -> Search<'_> {
+        let Self { binned, gradients, plan, .. } = *self;
+        Search { binned, gradients, rules: &plan.rules, total: totals.sum, bounds: totals.bounds }
+    }
+
+    /// The best split of each node, over all processes. An empty histogram is not searched.
+    fn best<const N: usize>(&self, nodes: [(&Totals, &[Bin]); N]) -> [Option<Found>; N] {
+        let own = nodes.map(|(totals, histogram)| {
+            match !histogram.is_empty() && self.may_split(totals) {
+                true => self.search(totals).contenders(histogram, self.columns),
+                false => Vec::new(),
+            }
+        });
+        let all = self.exchanged(self.owners.gather(own));
+        std::array::from_fn(|at| self.search(nodes[at].0).choose(&all.as_ref()?[at]))
+    }
+
+    fn leaf<'r>(
+        &self,
+        totals: Totals,
+        found: Option<Found>,
+        histogram: Vec<Bin>,
+        shares: Vec<Share<'r>>,
+    ) -> Leaf<'r> {
         let spans = shares.iter().map(|share| share.each_ref().map(|run| run.span())).collect();
-        let next = match found.flatten() {
+        let next = match found {
             Some(found) => Some(Splittable { totals, found, histogram, shares }),
             None => {
                 self.discard(histogram);
                 None
             }
         };
-        let weight = gradients.values(totals.sum).1;
+        let weight = self.gradients.values(totals.sum).1;
         Leaf { depth: totals.depth, weight, step: self.step(&totals), spans, next }
     }
 
     pub(super) fn root<'r>(&self, mut shares: Vec<Share<'r>>) -> Leaf<'r> {
         let work =
             shares.iter().map(|share| share[0].rows.len()).sum::<usize>() * self.binned.cuts.len();
-        let histogram = self.pass(&mut shares, work, true, |share, _| share[0].rows);
+        let mut histogram = self.pass(&mut shares, work, true, |share, _| share[0].rows);
         let sum = histogram
             .iter()
             .take(self.binned.starts[1])
             .fold(Bin::default(), |sum, &bin| sum + bin);
         let max_step = self.plan.rules.max_step;
-        self.leaf(Totals { sum, bounds: (-max_step, max_step), depth: 0 }, histogram, shares)
+        let sum = self.exchanged(self.owners.total(sum)).unwrap_or_default();
+        let totals = Totals { sum, bounds: (-max_step, max_step), depth: 0 };
+        self.exchanged(self.owners.sum(&mut histogram));
+        let [found] = self.best([(&totals, &histogram)]);
+        self.leaf(totals, found, histogram, shares)
     }
 
     /// Splits a leaf. Its children are searched only if the tree `goes_on`.
@@ -214,7 +224,7 @@ impl Expander<'_> {
             let (middle, lower) = (steps[0].midpoint(steps[1]), usize::from(direction < 0.0));
             (children[lower].bounds.1, children[1 - lower].bounds.0) = (middle, middle);
         }
-        let split = found.split(binned, &larger);
+        let split = found.split(binned);
         let missing_right =
             split.missing_side(children.map(|child| self.gradients.values(child.sum).1));
         let (codes, right) =
@@ -226,17 +236,22 @@ impl Expander<'_> {
         let work = 2 * (counts[0] + counts[1]) + counts[small] * binned.cuts.len();
         let mut sides: Vec<[Share<'r>; 2]> =
             shares.into_iter().map(|share| [share, Share::default()]).collect();
-        let smaller = self.pass(&mut sides, work, wanted, |sides, spare| {
+        let mut smaller = self.pass(&mut sides, work, wanted, |sides, spare| {
             sides[1] = sides[0].each_mut().map(|run| run.split_off(codes, &right, spare));
             sides[small][0].rows
         });
-        if !smaller.is_empty() {
-            larger.iter_mut().zip(&smaller).for_each(|(sum, &bin)| *sum = *sum - bin);
+        if wanted {
+            self.exchanged(self.owners.sum(&mut smaller));
+            let own = self.owners.own_bins();
+            let pairs = larger[own.clone()].iter_mut().zip(&smaller[own]);
+            pairs.for_each(|(sum, &bin)| *sum = *sum - bin);
         } else {
             self.discard(std::mem::take(&mut larger));
         }
         let (on_left, on_right) = sides.into_iter().map(|[left, right]| (left, right)).unzip();
         let (left, right) = if small == 0 { (smaller, larger) } else { (larger, smaller) };
-        (split, [self.leaf(children[0], left, on_left), self.leaf(children[1], right, on_right)])
+        let found = self.best([(&children[0], &left), (&children[1], &right)]);
+        let left = self.leaf(children[0], found[0], left, on_left);
+        (split, [left, self.leaf(children[1], found[1], right, on_right)])
     }
 }

@@ -12,6 +12,7 @@ use wellfit_core::{Collective, Result};
 
 use super::bins::Binned;
 use super::expand::{Buffers, Expander, Leaf, SHARED_WORK, Splittable};
+use super::owners::Owners;
 use super::rows::Run;
 use super::split::Rules;
 use super::sums::Gradients;
@@ -149,7 +150,7 @@ pub(crate) struct Grower<'a> {
     shards: Vec<Shard>,
     spans: Spans,
     buffers: Vec<Buffers>,
-    collective: &'a dyn Collective,
+    owners: Owners<'a>,
 }
 
 impl<'a> Grower<'a> {
@@ -172,7 +173,7 @@ impl<'a> Grower<'a> {
             shards: (0..count).map(shard).collect(),
             spans: Vec::new(),
             buffers,
-            collective,
+            owners: Owners::new(binned, collective),
         }
     }
 
@@ -183,18 +184,18 @@ impl<'a> Grower<'a> {
         rows: [&[u32]; 2],
         columns: &[usize],
     ) -> Result<Grown> {
-        let Self { binned, plan, ref mut shards, ref buffers, collective, .. } = *self;
+        let Self { binned, plan, ref mut shards, ref buffers, ref owners, .. } = *self;
         let expander = Expander {
             binned,
             plan,
             gradients,
-            columns,
+            columns: owners.own_among(columns),
             buffers,
-            collective,
+            owners,
             failure: OnceLock::new(),
         };
         // Processes must split the same leaves in the same order.
-        let threads = if collective.size() == 1 { shards.len() } else { 1 };
+        let threads = if owners.alone() { shards.len() } else { 1 };
         let shares = shards.par_iter_mut().map(|Shard { range, parts }| {
             for (part, rows) in parts.iter_mut().zip(rows) {
                 let position = |bound: usize| rows.partition_point(|&row| (row as usize) < bound);

@@ -8,6 +8,7 @@ mod bundles;
 mod cuts;
 mod expand;
 mod grow;
+mod owners;
 mod rows;
 mod sampling;
 mod split;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, mask32x16, prelude::*, u32x16};
+use fearless_simd::{Level, Simd, dispatch, prelude::*};
 
 use crate::unchecked::partition;
 
@@ -31,10 +31,12 @@ impl Run<'_> {
         if spare.len() < self.rows.len() {
             spare.resize(self.rows.len(), 0);
         }
-        let middle = match stride {
-            1 => divide(self.rows, spare, |row| right[usize::from(codes[row as usize])]),
-            _ => divide(self.rows, spare, |row| right[usize::from(codes[row as usize * stride])]),
-        };
+        let middle = dispatch!(Level::new(), simd => match stride {
+            1 => divide(simd, self.rows, spare, move |row| right[usize::from(codes[row as usize])]),
+            _ => divide(simd, self.rows, spare, move |row| {
+                right[usize::from(codes[row as usize * stride])]
+            }),
+        });
         let (left, rows) = std::mem::take(&mut self.rows).split_at_mut(middle);
         self.rows = left;
         Self { start: self.start + middle, rows }
@@ -42,22 +44,27 @@ impl Run<'_> {
 }
 
 /// As [`partition`], but whole vectors of rows move at once.
-fn divide(rows: &mut [u32], spare: &mut [u32], goes_right: impl Fn(u32) -> bool) -> usize {
-    const LANES: usize = 16;
-
-    let whole = rows.len() / LANES * LANES;
-    let right = dispatch!(Level::new(), simd => {
-        let mut right = 0;
-        for start in (0..whole).step_by(LANES) {
-            let own: [u32; LANES] = std::array::from_fn(|lane| rows[start..][..LANES][lane]);
-            let sides = own.iter().rfold(0, |sides, &row| 2 * sides + u64::from(goes_right(row)));
-            let (own, mask) = (u32x16::from_slice(simd, &own), mask32x16::from_bitmask(simd, sides));
-            own.compress(!mask).store_slice(&mut rows[start - right..][..LANES]);
-            own.compress(mask).store_slice(&mut spare[right..][..LANES]);
-            right += sides.count_ones() as usize;
-        }
-        right
-    });
+#[inline(always)]
+fn divide<S: Simd>(
+    simd: S,
+    rows: &mut [u32],
+    spare: &mut [u32],
+    goes_right: impl Fn(u32) -> bool,
+) -> usize {
+    let lanes = S::u32s::LEN;
+    // Only AVX-512 has an instruction that compresses a vector.
+    if lanes < 16 {
+        return partition(rows, spare, |_, row| goes_right(row));
+    }
+    let (whole, mut right) = (rows.len() / lanes * lanes, 0);
+    for start in (0..whole).step_by(lanes) {
+        let own = &rows[start..][..lanes];
+        let sides = own.iter().rfold(0, |sides, &row| 2 * sides + u64::from(goes_right(row)));
+        let (own, mask) = (S::u32s::from_slice(simd, own), S::mask32s::from_bitmask(simd, sides));
+        own.compress(!mask).store_slice(&mut rows[start - right..][..lanes]);
+        own.compress(mask).store_slice(&mut spare[right..][..lanes]);
+        right += sides.count_ones() as usize;
+    }
     let left = whole - right;
     let rest = partition(&mut rows[whole..], &mut spare[right..], |_, row| goes_right(row));
     rows.copy_within(whole..whole + rest, left);

@@ -1,5 +1,6 @@
 //! The best split of a histogram, by the second-order objective of Chen and Guestrin (2016).
 
+use serde::{Deserialize, Serialize};
 use wellfit_core_linalg::{parallel, vectorized};
 
 use super::bins::Binned;
@@ -17,6 +18,11 @@ const RARE: usize = 10;
 
 /// The columns that one thread searches.
 const RUN: usize = 64;
+
+#[inline(always)]
+fn ties(score: f64, top: f64) -> bool {
+    score >= top - TIE * top.abs()
+}
 
 /// The least and the greatest step that a node's leaves may take.
 pub(super) type Bounds = (f64, f64);
@@ -49,13 +55,17 @@ impl Rules {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Found {
     pub(super) column: usize,
+    /// The children's score, until [`Search::choose`] takes the parent's from it.
     pub(super) gain: f64,
     pub(super) left: Bin,
     /// A bit for each bin that goes left.
     bins: [u64; 4],
+    /// The bin that a threshold follows, unless all present values go left.
+    threshold: Option<usize>,
+    has_missing: bool,
 }
 
 impl Found {
@@ -82,11 +92,23 @@ impl Found {
         right
     }
 
-    /// The split in terms of values, given the node's histogram.
-    pub(super) fn split(&self, binned: &Binned, histogram: &[Bin]) -> Split {
-        let (cuts, bins) = (&binned.cuts[self.column], &histogram[binned.starts[self.column]..]);
+    /// Notes what [`split`](Self::split) needs of the column's bins, which other processes lack.
+    fn locate(&mut self, bins: &[Bin]) {
+        let count = bins.len() - 1;
+        let on_left = self.bins.iter().map(|word| word.count_ones() as usize).sum::<usize>()
+            - usize::from(self.goes_left(count));
+        // The threshold lies midway through the empty bins between the sides.
+        let empty = bins[on_left..count].iter().position(|&bin| bin != Bin::default());
+        self.threshold = empty.map(|empty| on_left - 1 + empty / 2);
+        self.has_missing = bins[count] != Bin::default();
+    }
+
+    /// The split in terms of values.
+    pub(super) fn split(&self, binned: &Binned) -> Split {
+        let cuts = &binned.cuts[self.column];
         let count = cuts.n_bins();
-        let mut missing_right = Some(!self.goes_left(count));
+        let missing_right =
+            (cuts.is_categorical() || self.has_missing).then_some(!self.goes_left(count));
         let test = if cuts.is_categorical() {
             let side = |left: bool| {
                 (0..count)
@@ -94,18 +116,9 @@ impl Found {
                     .map(|bin| cuts.values[bin] as u32)
                     .collect()
             };
-            Test::Categories([side(true), side(false)])
+            Test::Categories([side(true), side(false)].into())
         } else {
-            missing_right = missing_right.filter(|_| bins[count] != Bin::default());
-            let on_left = self.bins.iter().map(|word| word.count_ones() as usize).sum::<usize>()
-                - usize::from(self.goes_left(count));
-            // The threshold lies midway through the empty bins between the sides.
-            let threshold = match bins[on_left..count].iter().position(|&bin| bin != Bin::default())
-            {
-                Some(empty) => cuts.values[on_left - 1 + empty / 2],
-                None => ALL_PRESENT,
-            };
-            Test::Threshold(threshold)
+            Test::Threshold(self.threshold.map_or(ALL_PRESENT, |bin| cuts.values[bin]))
         };
         Split { column: self.column, test, missing_right, gain: self.gain }
     }
@@ -124,44 +137,61 @@ struct Scan {
     /// The two halves of the running sums, apart so that they load as vectors.
     sums: [[i64; 256]; 2],
     scores: [f64; 256],
-    /// The score to beat.
+    /// The score to beat within this column.
     bar: f64,
+    /// The best score of the earlier columns.
+    record: f64,
 }
 
 impl Search<'_> {
-    pub(super) fn best(&self, histogram: &[Bin], columns: &[usize]) -> Option<Found> {
-        let whole = self.rules.step(self.gradients.values(self.total), self.bounds).1;
+    fn whole(&self) -> f64 {
+        self.rules.step(self.gradients.values(self.total), self.bounds).1
+    }
+
+    /// The splits on `columns` that might win, in order. The winner is the first that ties with the
+    /// best of all, so it does not matter how columns are shared among threads and processes.
+    pub(super) fn contenders(&self, histogram: &[Bin], columns: &[usize]) -> Vec<Found> {
+        let whole = self.whole();
+        let least = whole + self.rules.min_gain + TIE * whole.abs();
         let run = |columns: &[usize]| {
             vectorized(
                 #[inline(always)]
                 || {
-                    let bar = whole + self.rules.min_gain + TIE * whole.abs();
-                    let (mut scan, mut best) =
-                        (Scan { sums: [[0; 256]; 2], scores: [0.0; 256], bar }, None);
+                    let (sums, scores, mut contenders) = ([[0; 256]; 2], [0.0; 256], Vec::new());
+                    let mut scan = Scan { sums, scores, bar: least, record: least };
                     for &column in columns {
-                        best = self.try_column(histogram, column, &mut scan).or(best);
+                        scan.bar = least;
+                        if let Some(found) = self.try_column(histogram, column, &mut scan) {
+                            scan.record = scan.record.max(found.gain);
+                            contenders.push(found);
+                            contenders.retain(|found| ties(found.gain, scan.record));
+                        }
                     }
-                    best
+                    contenders
                 },
             )
         };
-        let better = |best: Found, next: Found| {
-            if next.gain > best.gain + TIE * best.gain.abs() { next } else { best }
-        };
-        let best = match columns.len().div_ceil(RUN) {
-            1 => run(columns),
+        let mut contenders = match columns.len().div_ceil(RUN) {
+            0 | 1 => run(columns),
             runs => {
                 let of_run = |at: usize| run(&columns[at * RUN..columns.len().min((at + 1) * RUN)]);
-                parallel::map(runs, 16 * histogram.len() / runs, of_run)
-                    .into_iter()
-                    .flatten()
-                    .reduce(better)
+                parallel::map(runs, 16 * histogram.len() / runs, of_run).concat()
             }
         };
-        best.map(|found| Found { gain: found.gain - whole, ..found })
+        let Binned { cuts, starts, .. } = self.binned;
+        for found in contenders.iter_mut().filter(|found| !cuts[found.column].is_categorical()) {
+            found.locate(&histogram[starts[found.column]..starts[found.column + 1]]);
+        }
+        contenders
     }
 
-    /// The column's best split if it beats the bar, with its whole score in place of a gain.
+    pub(super) fn choose(&self, contenders: &[Found]) -> Option<Found> {
+        let top = contenders.iter().map(|found| found.gain).fold(f64::MIN, f64::max);
+        let found = contenders.iter().find(|found| ties(found.gain, top))?;
+        Some(Found { gain: found.gain - self.whole(), ..*found })
+    }
+
+    /// The column's best split, if it beats the bar and the record.
     #[inline(always)]
     fn try_column(&self, histogram: &[Bin], column: usize, scan: &mut Scan) -> Option<Found> {
         let (&missing, bins) =
@@ -188,7 +218,7 @@ impl Search<'_> {
                 let mut set: [u64; 4] =
                     std::array::from_fn(|word| ((1_u128 << below(word)) - 1) as u64);
                 set[bins.len() / 64] |= u64::from(missing_left) << (bins.len() % 64);
-                best = Some(Found { column, gain, left, bins: set });
+                best = Some(Found { column, gain, left, bins: set, ..Found::default() });
             }
         }
         best
@@ -216,7 +246,7 @@ impl Search<'_> {
                 order[..=last]
                     .iter()
                     .for_each(|&key| set[key as u8 as usize / 64] |= 1 << (key % 64));
-                best = Some(Found { column, gain, left, bins: set });
+                best = Some(Found { column, gain, left, bins: set, ..Found::default() });
             }
             order.reverse();
         }
@@ -239,7 +269,7 @@ impl Search<'_> {
         })
     }
 
-    /// Adds `bins` one by one to `start`. If a cut beats the bar, returns the last bin on the left
+    /// Adds `bins` one by one to `start`. If a cut beats the bar and the record, returns the last bin on the left
     /// of the best, its score and the left side's sums.
     #[inline(always)]
     fn scan(
@@ -249,7 +279,8 @@ impl Search<'_> {
         direction: f64,
         scan: &mut Scan,
     ) -> Option<(usize, f64, Bin)> {
-        let (Scan { sums: [gradients, curvatures], scores, bar }, rules) = (scan, self.rules);
+        let (Scan { sums: [gradients, curvatures], scores, bar, record }, rules) =
+            (scan, self.rules);
         let (mut sum, len) = (start, bins.len().next_multiple_of(16).min(256));
         for ((gradient, curvature), &bin) in gradients.iter_mut().zip(&mut *curvatures).zip(bins) {
             sum = sum + bin;
@@ -287,7 +318,10 @@ impl Search<'_> {
             return None;
         }
         *bar = top + TIE * top.abs();
-        let last = scores.iter().position(|&score| score >= top - TIE * top.abs())?;
+        if top <= *record {
+            return None;
+        }
+        let last = scores.iter().position(|&score| ties(score, top))?;
         Some((last, scores[last], Bin([gradients[last], curvatures[last]])))
     }
 

@@ -4,18 +4,20 @@
 use std::ops::{Add, Sub};
 
 use fearless_simd::{Level, Simd, dispatch, i64x2, prelude::*};
-
+use serde::{Deserialize, Serialize};
 use wellfit_core_linalg::parallel::blocks;
+use wellfit_core_linalg::prefetch;
 
 use super::bins::{Binned, PANEL};
 use crate::input::unit_near;
-use crate::unchecked::{at_mut, prefetch};
+use crate::unchecked::at_mut;
 
 /// Adding this rounds a number below 2⁵¹ to an integer, which then stands in the sum's low bits.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 
-/// The rows that are gathered at a time.
-const BLOCK: usize = 512;
+/// The rows that are gathered at a time. They stay in the second cache, and are enough to repay
+/// bringing each pass's histograms into the first.
+const BLOCK: usize = 4096;
 
 /// How many rows ahead memory is asked for.
 const AHEAD: usize = 48;
@@ -24,7 +26,7 @@ const AHEAD: usize = 48;
 pub(crate) type Pair = [f32; 2];
 
 /// A sum of gradients, and a count of rows above the bits of a sum of curvatures.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[repr(align(16))]
 pub(super) struct Bin(pub(super) [i64; 2]);
 
@@ -135,8 +137,9 @@ impl Block {
             Some(&histogram.len()) == binned.byte_starts.last()
                 && gradients.pairs.len() == binned.n_rows
         );
-        self.bins.resize(BLOCK, Bin::default());
-        self.words.resize(BLOCK, [0; PANEL]);
+        let room = self.bins.len().max(rows.len().min(BLOCK));
+        self.bins.resize(room, Bin::default());
+        self.words.resize(room, [0; PANEL]);
         for block in blocks(0..rows.len(), BLOCK) {
             let (bins, words) = (&mut self.bins[..block.len()], &mut self.words[..block.len()]);
             for groups in &binned.panels {

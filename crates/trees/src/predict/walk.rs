@@ -4,9 +4,10 @@
 
 use wellfit_core::{AnyView, Float, View, with_view};
 use wellfit_core_linalg::parallel::blocks;
+use wellfit_core_linalg::prefetch;
 
 use crate::tree::Tree;
-use crate::unchecked::{at, prefetch};
+use crate::unchecked::at;
 
 /// The walks in flight.
 const WALKS: usize = 256;

@@ -77,6 +77,30 @@ fn deterministic_fits_match_one_process() -> Result<()> {
 }
 
 #[test]
+fn boosting_is_the_same_whichever_rank_searches_a_column() -> Result<()> {
+    // Categories, two tied columns with holes, and more ranks than columns.
+    let case = Case::new(900, 3, 2, 2);
+    let case = case.with_x(DMatrix::from_fn(900, 3, |row, col| match col {
+        0 => (2.0 * case.y[row].abs()).round().min(9.0),
+        _ if row % 7 == 0 => f64::NAN,
+        _ => case.x[(row, 1)],
+    }));
+    for share in [1.0, 0.67] {
+        let boosting = GradientBoostingRegressor::new().rounds(8).categorical(vec![0]);
+        let fit = |cluster: &Cluster, own: Case| {
+            let model =
+                cluster.fit(&boosting.clone().column_share(share), Dataset::new(&own.x, &own.y))?;
+            Ok([model.predict(&case.x)?, model.gain_importances()])
+        };
+        let alone = fit(&Cluster::local(), case.clone())?;
+        for size in [2, 3, 5] {
+            assert_close(&on(size, &case, fit)?.concat(), &alone.concat(), 1e-9);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn ill_conditioned_and_wide_data_take_their_stable_routes() -> Result<()> {
     for (rows, gap) in [(100, 1e-4), (100, 1e-8), (100, 0.0), (9, 1.0)] {
         let mut case = Case::new(rows, 12, 2, 5);
@@ -116,6 +140,40 @@ fn forests_and_networks_are_as_good_as_one_processs() -> Result<()> {
         ])
     };
     assert_close(&on(3, &train, fit)?, &fit(&Cluster::local(), train.clone())?, 0.04);
+    Ok(())
+}
+
+#[test]
+fn a_network_goes_on_from_its_checkpoint_after_one_rank_stops() -> Result<()> {
+    use wellfit::nn::*;
+
+    let (case, folder) = (Case::new(400, 3, 2, 5), tempfile::tempdir().unwrap());
+    let train = |file: &str, last_epoch: usize| {
+        on(2, &case, |cluster, own| {
+            let rng = &mut wellfit::random::generator(0, 0);
+            let mut net: Sequential = Sequential::new()
+                .then(Dense::new(3, 8, rng))
+                .then(BatchNorm::new(8))
+                .then(Dense::new(8, 2, rng));
+            let values = Vec::from_iter(own.x.transpose().iter().map(|&value| value as f32));
+            let classes = Vec::from_iter(own.y.iter().map(|&y| usize::from(y > 0.0)));
+            let data = Samples::new([Field::new(values, [3]), Field::classes(classes)])?;
+            let stop =
+                |progress: Progress<'_>| match cluster.rank() == 1 && progress.done > last_epoch {
+                    true => ControlFlow::Break(()),
+                    false => ControlFlow::Continue(()),
+                };
+            cluster.run(|collective| {
+                let context = wellfit::Context { collective, ..Default::default() };
+                let run = Trainer::new().epochs(5).on(&data).context(context).observer(&stop);
+                run.checkpoint(folder.path().join(file)).fit(&mut net, Loss::CROSS_ENTROPY)
+            })?;
+            Weights::of(&net)
+        })
+    };
+    assert_refused(train("stopped", 2), "cancelled");
+    assert!(folder.path().join("stopped").exists());
+    assert_eq!(train("stopped", 5)?, train("whole", 5)?);
     Ok(())
 }
 
