@@ -279,6 +279,19 @@ fn plain_lloyd(x: &DMatrix<f64>, mut centres: DMatrix<f64>, steps: usize) -> Opt
     Some(centres)
 }
 
+#[test]
+fn meeting_only_nearby_centres_changes_nothing() -> Result<()> {
+    // All centres are within the rings in the first case, and some beyond them in the second.
+    for (cols, k) in [(2, 20), (7, 90)] {
+        let x = blobs(70 * k, cols, 5, 1.0, 3);
+        let start = x.rows(0, k).into_owned();
+        let model = KMeans::new(k).centers(&start).tol(0.0).max_iter(6).fit_unsupervised(&x)?;
+        let expected = plain_lloyd(&x, start, 6).unwrap();
+        assert_close(model.centers().as_slice(), expected.as_slice(), 1e-10);
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(seeded(16))]
 

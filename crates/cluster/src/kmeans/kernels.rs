@@ -10,7 +10,7 @@ pub(super) trait Scalar: Tiled + SimdFloatElement {}
 
 impl<T: Tiled + SimdFloatElement> Scalar for T {}
 
-type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
+pub(super) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
 
 /// The most lanes of a vector.
 const MAX_LANES: usize = 16;

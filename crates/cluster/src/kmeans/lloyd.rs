@@ -11,6 +11,7 @@ use wellfit_core_linalg::tiles::{PANEL, Panels};
 
 use super::KMeansModel;
 use super::kernels::{Scalar, gather, squared, squared_apart, two_least, with_simd};
+use super::nearby::Nearby;
 use super::scan::{block_rows, each_distances};
 
 /// The label of a row before the first pass.
@@ -38,6 +39,8 @@ struct Pass<'a, T> {
     group_of: &'a [usize],
     /// Each group's centres; none if each centre is a group of its own.
     panels: Vec<Panels<T>>,
+    /// Empty unless columns are few.
+    nearby: Vec<Nearby<T>>,
     /// How far each centre has just moved, and the furthest of each group.
     drifts: &'a [T],
     group_drifts: Vec<T>,
@@ -171,6 +174,7 @@ impl<'a, T: Scalar> Lloyd<'a, T> {
             groups,
             group_of,
             panels,
+            nearby: Nearby::all(centres, x.n_cols(), x.n_rows()),
             drifts,
             group_drifts: groups.iter().map(furthest).collect(),
         };
@@ -274,6 +278,18 @@ impl Best {
     }
 }
 
+/// Lists those of `all` that are `wanted`, without a branch.
+#[inline(always)]
+fn keep(all: &[u32], listed: &mut Vec<u32>, wanted: impl Fn(usize) -> bool) {
+    listed.resize(all.len(), 0);
+    let mut count = 0;
+    for &at in all {
+        listed[count] = at;
+        count += usize::from(wanted(at as usize));
+    }
+    listed.truncate(count);
+}
+
 impl<T: Scalar> Piece<T> {
     /// Returns how many rows of positive weight moved, or `None` if a distance is not finite.
     #[inline(always)]
@@ -290,7 +306,7 @@ impl<T: Scalar> Piece<T> {
         let (up, down) = (T::of(1.0 + 32.0 * T::PRECISION), T::of(1.0 - 32.0 * T::PRECISION));
         let (mut doubtful, mut listed, mut tile, mut moved) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
-        let mut best = Vec::<Best>::new();
+        let (mut best, mut open) = (Vec::<Best>::new(), Vec::new());
         for rows in blocks(self.rows.clone(), block_rows(x)) {
             doubtful.resize(rows.len(), 0);
             let (mut count, local) = (0, rows.start - first..rows.end - first);
@@ -353,18 +369,37 @@ impl<T: Scalar> Piece<T> {
                 }
                 best.push(own);
             }
-            for (group, (members, panels)) in pass.groups.iter().zip(&pass.panels).enumerate() {
-                let lowers = |at: usize| (doubtful[at] - first) * stride + 1;
-                listed.resize(count, 0);
-                let mut wanted = 0;
-                for (at, own) in best.iter().enumerate() {
-                    listed[wanted] = at as u32;
-                    wanted +=
-                        usize::from(self.bounds[lowers(at) + group] < T::of(own.distance) * up);
+            let lowers = |at: usize| (doubtful[at] - first) * stride + 1;
+            open.clear();
+            open.extend(0..count as u32);
+            if !pass.nearby.is_empty() {
+                keep(&open, &mut listed, |at| {
+                    let upper = T::of(best[at].distance) * up;
+                    let lowers = &self.bounds[lowers(at)..][..stride - 1];
+                    lowers.iter().fold(false, |doubt, &lower| doubt | (lower < upper))
+                });
+                open.clear();
+                for &at in &listed {
+                    let (own, values) = (&mut best[at as usize], values_at(at as usize));
+                    let found = match pass.nearby.get(own.label as usize) {
+                        Some(nearby) => nearby.settle(simd, values, own.distance),
+                        None => None,
+                    };
+                    let Some((label, distance, lower)) = found else {
+                        open.push(at);
+                        continue;
+                    };
+                    *own = Best { label, distance };
+                    self.bounds[lowers(at as usize)..][..stride - 1].fill(T::of(lower));
                 }
+            }
+            for (group, (members, panels)) in pass.groups.iter().zip(&pass.panels).enumerate() {
+                keep(&open, &mut listed, |at| {
+                    self.bounds[lowers(at) + group] < T::of(best[at].distance) * up
+                });
                 each_distances(
                     &self.values,
-                    &listed[..wanted],
+                    &listed,
                     panels,
                     &mut tile,
                     #[inline(always)]

@@ -4,6 +4,7 @@ mod kernels;
 mod lloyd;
 mod mini_batch;
 mod model;
+mod nearby;
 mod scan;
 mod seeding;
 
@@ -26,7 +27,7 @@ use lloyd::Lloyd;
 /// It lowers the inertia `Σ wᵢ ‖xᵢ − centre(xᵢ)‖²` by Lloyd's iteration. That has local minima, so
 /// it starts several times from greedy k-means++ seeds (Arthur and Vassilvitskii, 2007) and keeps
 /// the best. Bounds on groups of centres (Ding and others, 2015) skip most distances without
-/// changing the result.
+/// changing the result; with few columns, a row meets only the centres around its own.
 ///
 /// | Setting | Default | Range |
 /// |---|---|---|
