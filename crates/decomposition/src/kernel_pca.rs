@@ -1,5 +1,7 @@
 //! Principal components in the space of a kernel.
 
+use std::cell::OnceCell;
+
 use serde::{Deserialize, Serialize};
 use wellfit_core::nalgebra::{DMatrix, DVector};
 use wellfit_core::{
@@ -93,12 +95,21 @@ fn solve(
     };
     let weighted =
         |block: DMatrix<f64>| block.map_with_location(|row, _, value| value * roots[row]);
+    // The kernel's means ride along with the first product, which computes its values anyway.
+    let means = OnceCell::new();
     let apply = |block: &DMatrix<f64>| {
-        Ok(centred(weighted(operator.times(&weighted(centred(block.clone())))?)))
+        let (mut block, width) = (weighted(centred(block.clone())), block.ncols());
+        if means.get().is_none() {
+            block = block.insert_column(width, 0.0);
+            block.set_column(width, &(&weights / total));
+        }
+        let image = operator.times(&block)?;
+        means.get_or_init(|| image.column(width).into_owned());
+        Ok(centred(weighted(image.resize_horizontally(width, 0.0))))
     };
     let Eigen { values, vectors } = leading::of_map(n, k, tol, context, &apply)?;
 
-    let means = operator.times(&DMatrix::from_column_slice(n, 1, weights.as_slice()))? / total;
+    let means = means.into_inner().expect("the eigensolver takes a product");
     // What is left of the kernel after centring is only as exact as the kernel was before.
     let noise = (1e-3 * tol).powf(1.25) * (values[0].abs() + total * means.amax());
     let values: Vec<f64> =

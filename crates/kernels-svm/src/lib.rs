@@ -28,6 +28,7 @@ mod search;
 mod solver;
 mod svc;
 mod svr;
+mod symmetric;
 mod training;
 
 pub use fourier::{FourierFeatures, FourierFeaturesModel};

@@ -10,9 +10,8 @@ use wellfit_core_linalg::product;
 use crate::expansion::{Expansion, Group};
 use crate::kernel::Needs;
 use crate::machine::saved_model;
-
-use crate::training::Training;
-use crate::{AsKernel, Kernel};
+use crate::training::{Sample, Training};
+use crate::{AsKernel, Kernel, symmetric};
 
 /// Up to this many columns, computing the kernel again is quicker than reading it from memory.
 const CHEAP_COLUMNS: usize = 48;
@@ -23,6 +22,7 @@ const MAX_STORED: usize = 2_000_000_000;
 /// The kernel matrix of the training rows that have weight.
 pub struct KernelOperator<'a> {
     training: &'a Training<'a>,
+    sample: &'a Sample<'a, f64>,
     stored: Option<DMatrix<f64>>,
 }
 
@@ -45,9 +45,13 @@ impl KernelOperator<'_> {
         if let Some(stored) = &self.stored {
             return Ok(product(View::of(block).transposed(), View::of(stored))?.transpose());
         }
-        let Training { kernel, source, rows, .. } = self.training;
-        let all = self.expansion(block, vec![0.0; block.ncols()])?.values_of(*kernel, source)?;
-        Ok(DMatrix::from_fn(rows.len(), block.ncols(), |at, col| all[(rows[at] as usize, col)]))
+        check::same_len("rows of coefficients", self.training.rows.len(), block.nrows())?;
+        let rows = &self.training.rows[..];
+        let packed = self.sample.evaluator.pack_all(&self.sample.points, rows);
+        let sums = symmetric::times(self.sample, (rows, &packed), block.as_slice());
+        let product = DMatrix::from_vec(rows.len(), block.ncols(), sums);
+        let finite = product.iter().all(|value| value.is_finite());
+        finite.then_some(product).ok_or_else(|| self.training.source.blame(&self.training.schema))
     }
 }
 
@@ -77,6 +81,7 @@ impl<K: AsKernel> KernelMap<K> {
             let costly = training.schema.len() > CHEAP_COLUMNS || training.space.kernel.is_none();
             let operator = KernelOperator {
                 training,
+                sample: &sample,
                 stored: (fits && costly).then(|| sample.matrix(rows, rows)),
             };
             let (coefficients, intercepts) = learn(&operator)?;

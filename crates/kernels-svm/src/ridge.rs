@@ -13,7 +13,7 @@ use crate::kernel::{Block, Needs};
 use crate::machine::{and_gamma, kernel_estimator, regression_model, scaled, support_accessors};
 use crate::nystroem::landmarks;
 use crate::training::{Sample, Training};
-use crate::{AsKernel, Kernel};
+use crate::{AsKernel, Kernel, symmetric};
 
 kernel_estimator! {
     /// Kernel ridge regression. It fits a smooth function by squared error, and keeps every
@@ -148,17 +148,8 @@ impl System<'_> {
     }
 
     fn times(&self, blocks: &[Block<f64>], vector: &[f64]) -> Vec<f64> {
-        let (Sample { evaluator, points }, rows) = (&self.sample, &self.training.rows);
-        let work = rows.len() * evaluator.block_len() * evaluator.work();
-        let sums = parallel::map(blocks.len(), work, |at| {
-            evaluator.sums(points.left(), rows, vector, &blocks[at])
-        });
-        sums.iter()
-            .flatten()
-            .zip(vector)
-            .zip(&self.ridge)
-            .map(|((sum, v), d)| sum + d * v)
-            .collect()
+        let sums = symmetric::times(&self.sample, (&self.training.rows, blocks), vector);
+        sums.iter().zip(vector).zip(&self.ridge).map(|((sum, v), d)| sum + d * v).collect()
     }
 }
 
