@@ -244,7 +244,7 @@ impl<F: Float> TransformRow<[F]> for FourierFeaturesModel {
 
 impl Saved for FourierFeaturesModel {
     fn tag() -> String {
-        "fourier_features".into()
+        "fourier-features".into()
     }
 
     fn validate(&self) -> Result<()> {

@@ -143,4 +143,4 @@ impl<F: Float, K: AsKernel> PredictRow<[F]> for OneClassSvmModel<K> {
     }
 }
 
-saved_model!(OneClassSvmModel, "one_class_svm", _model => 1);
+saved_model!(OneClassSvmModel, "one-class-svm", _model => 1);

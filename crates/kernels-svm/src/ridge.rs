@@ -80,7 +80,7 @@ impl<K> KernelRidgeModel<K> {
     }
 }
 
-regression_model!(KernelRidgeModel, "kernel_ridge");
+regression_model!(KernelRidgeModel, "kernel-ridge");
 
 const DIRECT_ROWS: usize = 1024;
 const PRECONDITIONER_VALUES: usize = (256 << 20) / size_of::<f64>();

@@ -169,7 +169,7 @@ impl<F: Float, L> PredictRow<[F]> for KnnClassifierModel<L> {
 
 impl<L: Label + Serialize + DeserializeOwned> Saved for KnnClassifierModel<L> {
     fn tag() -> String {
-        "knn_classifier".into()
+        "knn-classifier".into()
     }
 
     fn validate(&self) -> Result<()> {

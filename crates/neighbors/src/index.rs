@@ -335,7 +335,7 @@ enum Keep {
 
 impl Saved for NeighborIndex {
     fn tag() -> String {
-        "neighbor_index".into()
+        "neighbor-index".into()
     }
 
     fn validate(&self) -> Result<()> {

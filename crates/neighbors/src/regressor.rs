@@ -89,7 +89,7 @@ impl<F: Float> PredictRow<[F]> for KnnRegressorModel {
 
 impl Saved for KnnRegressorModel {
     fn tag() -> String {
-        "knn_regressor".into()
+        "knn-regressor".into()
     }
 
     fn validate(&self) -> Result<()> {

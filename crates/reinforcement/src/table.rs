@@ -79,7 +79,7 @@ impl QTable {
 
 impl Saved for QTable {
     fn tag() -> String {
-        "q_table".into()
+        "q-table".into()
     }
 
     fn validate(&self) -> Result<()> {
