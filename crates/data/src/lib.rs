@@ -29,6 +29,7 @@ mod parquet;
 mod parse;
 mod record;
 mod table;
+mod unpack;
 mod value;
 
 #[cfg(feature = "arrow")]

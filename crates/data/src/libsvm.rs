@@ -1,12 +1,13 @@
 //! Reading the libsvm format, also called svmlight.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use rayon::prelude::*;
 use wellfit_core::nalgebra_sparse::CsrMatrix;
 use wellfit_core::{Error, Limits, Result, check};
+
+use crate::unpack::open;
 
 /// The bytes of a file that are parsed at a time.
 const BLOCK: usize = 1 << 22;
@@ -102,11 +103,11 @@ impl LibsvmReader {
         Self { columns: Some(columns), ..self }
     }
 
-    /// Reads a whole file.
+    /// Reads a whole file, which is unpacked if its name ends in `.gz`.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<LibsvmData> {
         let path = path.as_ref();
-        let file = File::open(path).map_err(|error| Error::io(path, error))?;
-        self.take(&mut Source::new(BufReader::new(file), path), usize::MAX)?.ok_or_else(no_rows)
+        self.take(&mut Source::new(BufReader::new(open(path)?), path), usize::MAX)?
+            .ok_or_else(no_rows)
     }
 
     /// Reads the text of a file.
@@ -124,8 +125,7 @@ impl LibsvmReader {
         check::at_least("rows", rows, 1)?;
         check::setting(self.columns.is_some(), "columns", "not set", "set, to read in batches")?;
         let (path, reader) = (path.as_ref(), self.clone());
-        let file = File::open(path).map_err(|error| Error::io(path, error))?;
-        let mut source = Some(Source::new(BufReader::new(file), path));
+        let mut source = Some(Source::new(BufReader::new(open(path)?), path));
         Ok(std::iter::from_fn(move || {
             let batch = reader.take(source.as_mut()?, rows).transpose();
             source.take_if(|_| !matches!(batch, Some(Ok(_))));
@@ -247,6 +247,33 @@ impl<R: BufRead> Source<R> {
         Self { reader, path: path.to_owned(), line: 0 }
     }
 
+    /// Why the current line cannot be one of a libsvm file.
+    fn fault(&self, line: &[u8]) -> Option<&'static str> {
+        // The starts of UTF-16, gzip, xz and bzip2.
+        let binary = |byte: &u8| matches!(byte, 0 | 0x1f | 0xff);
+        if self.line == 1 && (line.iter().take(8).any(binary) || line.starts_with(b"BZh")) {
+            return Some("this is not UTF-8 text; unpack or convert the file first");
+        }
+        let problem = "a carriage return stands within the line; end lines with a line feed";
+        line.trim_ascii_end().contains(&b'\r').then_some(problem)
+    }
+
+    /// Appends the next line, and tells whether there was one. It stops early at a fault, since a
+    /// file of another kind may be one line of gigabytes.
+    fn read_line(&mut self, text: &mut Vec<u8>, limits: Limits) -> Result<bool> {
+        let start = text.len();
+        self.line += 1;
+        loop {
+            let read = (&mut self.reader).take(BLOCK as u64).read_until(b'\n', text);
+            let read = read.map_err(|error| Error::io(&self.path, error))?;
+            limits.check("one line", (text.len() - start) as f64)?;
+            let ended = read < BLOCK || text.ends_with(b"\n");
+            if ended || (text.len() - start == BLOCK && self.fault(&text[start..]).is_some()) {
+                return Ok(text.len() > start);
+            }
+        }
+    }
+
     /// Reads up to `most` rows into `text`, and returns each one's line number and place.
     fn fill(
         &mut self,
@@ -258,25 +285,12 @@ impl<R: BufRead> Source<R> {
         text.clear();
         while lines.len() < most && text.len() < BLOCK {
             let mut start = text.len();
-            let read =
-                (&mut self.reader).take(limits.max_bytes.saturating_add(1)).read_until(b'\n', text);
-            match read.map_err(|error| Error::io(&self.path, error))? {
-                0 => break,
-                len => limits.check("one line", len as f64)?,
+            if !self.read_line(text, limits)? {
+                break;
             }
-            self.line += 1;
             start += if text[start..].starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
             let line = text[start..].trim_ascii_end();
-            let fault = if self.line == 1
-                && line.iter().take(8).any(|byte| matches!(byte, 0 | 0x8b | 0xff))
-            {
-                Some("this is not UTF-8 text; unpack or convert the file first")
-            } else {
-                line.contains(&b'\r').then_some(
-                    "a carriage return stands within the line; end lines with a line feed",
-                )
-            };
-            if let Some(problem) = fault {
+            if let Some(problem) = self.fault(line) {
                 return Err(Error::Parse {
                     line: self.line,
                     column: None,

@@ -25,20 +25,33 @@ pub struct Npy {
     file: NpyFile<BufReader<File>>,
     kind: (TypeChar, u64),
     len: usize,
+    limits: Limits,
 }
 
 fn invalid(path: &Path, problem: impl std::fmt::Display) -> Error {
     Error::Format(format!("{}: {problem}", path.display()))
 }
 
-/// npyz multiplies a header's dimensions unchecked, which panics in a debug build.
-fn shape_overflows(start: &[u8]) -> bool {
-    let header =
-        start.get(10..).unwrap_or_default().split(|&byte| byte == b'}').next().unwrap_or_default();
-    let numbers = header
-        .split(|byte| !byte.is_ascii_digit())
-        .filter_map(|digits| fast_float2::parse::<f64, _>(digits).ok());
-    numbers.map(|number| number.max(1.0)).product::<f64>() > 1e19
+/// Checks what npyz takes on trust. It allocates a header of any stated length, recurses into any
+/// depth of brackets, and multiplies the dimensions unchecked.
+fn check_header(start: &[u8]) -> Result<(), &'static str> {
+    let (len, rest) = match *start.strip_prefix(b"\x93NUMPY").ok_or("not a .npy file")? {
+        [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
+        [_, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
+        _ => return Err("it is cut short"),
+    };
+    let header = rest.get(..len as usize).ok_or("its header is cut short, or too long")?;
+    let header = String::from_utf8_lossy(header.trim_ascii_end());
+    if header.contains('[') {
+        return Err("it holds records or dates, not plain numbers");
+    }
+    // That of plain numbers is one short dictionary, with one tuple.
+    let flat = header.len() <= 1000 && header.matches(['{', '(']).count() == 2;
+    let shape = header.split(['(', ')']).nth(1).filter(|_| flat).ok_or("its header is damaged")?;
+    let mut sides = shape.split(',').map(str::trim).filter(|side| !side.is_empty());
+    let size =
+        sides.try_fold(1_u64, |size, side| size.checked_mul(side.parse::<u64>().ok()?.max(1)));
+    size.map(drop).ok_or("its shape is damaged")
 }
 
 impl Npy {
@@ -47,16 +60,16 @@ impl Npy {
         Self::open_within(path, Limits::default())
     }
 
-    /// Opens the file and checks its header.
+    /// Opens the file and checks its header. The limits hold for the file, and for its values once
+    /// they are converted.
     pub fn open_within(path: impl AsRef<Path>, limits: Limits) -> Result<Self> {
         let path = path.as_ref();
         let file = File::open(path).map_err(|error| Error::io(path, error))?;
         let size = file.metadata().map_err(|error| Error::io(path, error))?.len();
         limits.check(path.display(), size as f64)?;
         let mut file = BufReader::with_capacity(1 << 16, file);
-        if shape_overflows(file.fill_buf().map_err(|error| Error::io(path, error))?) {
-            return Err(invalid(path, "it is shorter than its shape says"));
-        }
+        check_header(file.fill_buf().map_err(|error| Error::io(path, error))?)
+            .map_err(|problem| invalid(path, problem))?;
         let file = NpyFile::new(file)
             .map_err(|error| invalid(path, format_args!("not a valid .npy file ({error})")))?;
         let DType::Plain(dtype) = file.dtype() else {
@@ -66,7 +79,7 @@ impl Npy {
         let len = file.shape().iter().try_fold(1_u64, |len, &side| len.checked_mul(side));
         let len = len.filter(|len| len.saturating_mul(kind.1.max(1)) <= size);
         let len = len.ok_or_else(|| invalid(path, "it is shorter than its shape says"))? as usize;
-        Ok(Self { path: path.into(), file, kind, len })
+        Ok(Self { path: path.into(), file, kind, len, limits })
     }
 
     /// The length of each dimension.
@@ -120,7 +133,8 @@ impl Npy {
         float: impl Fn(f64) -> Option<T>,
         integer: impl Fn(i128) -> Option<T>,
     ) -> Result<Vec<T>> {
-        let Self { path, file, kind, len } = self;
+        let Self { path, file, kind, len, limits } = self;
+        limits.check(path.display(), len as f64 * size_of::<T>() as f64)?;
         let mut values = Vec::with_capacity(len);
         macro_rules! read {
             ($type:ty, $convert:ident) => {

@@ -54,3 +54,15 @@ fn batches_hold_the_rows_of_the_whole_file() -> Result<()> {
     assert_refused(LibsvmReader::new().batches(&file, 1), "`columns`");
     Ok(())
 }
+
+#[cfg(feature = "gzip")]
+#[test]
+fn a_gzipped_file_is_unpacked() -> Result<()> {
+    let (file, text) = (tempfile::NamedTempFile::with_suffix(".gz").unwrap(), "1 2:3\n-1 1:4\n");
+    let mut packer = flate2::write::GzEncoder::new(&file, flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, text.as_bytes()).and(packer.try_finish()).unwrap();
+    let (reader, expected) = (LibsvmReader::new().columns(2), LibsvmReader::new().parse(text)?);
+    assert_eq!(reader.read(&file)?, expected);
+    assert_eq!(reader.batches(&file, 5)?.collect::<Result<Vec<_>>>()?, [expected]);
+    Ok(())
+}

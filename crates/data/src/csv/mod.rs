@@ -16,6 +16,7 @@ use wellfit_core::{Error, Limits, Result};
 pub use batches::CsvBatches;
 pub use write::CsvWriter;
 
+use crate::unpack::{is_gzipped, open};
 use crate::{ColumnType, DateOrder, DecimalMark, Table, parse};
 
 /// Reads CSV files as people save them. Each setting overrides one guess.
@@ -176,21 +177,6 @@ impl CsvReader {
     /// Whether a cell is missing in a column of numbers or dates.
     fn is_missing_number(&self, text: &str) -> bool {
         self.is_missing(text) || (self.missing.is_none() && parse::is_missing_number(text))
-    }
-}
-
-fn is_gzipped(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
-}
-
-fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
-    let file = std::fs::File::open(path).map_err(|error| Error::io(path, error))?;
-    match is_gzipped(path) {
-        false => Ok(Box::new(file)),
-        #[cfg(feature = "gzip")]
-        true => Ok(Box::new(flate2::read::MultiGzDecoder::new(file))),
-        #[cfg(not(feature = "gzip"))]
-        true => Err(Error::data("reading a gzipped file needs wellfit's feature `gzip`")),
     }
 }
 

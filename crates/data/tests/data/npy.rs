@@ -47,6 +47,11 @@ fn bad_files_are_refused_before_any_allocation() -> Result<()> {
     assert_refused(open("<f8", "False", "(100000000000, 1000)", &[]), "shorter than its shape");
     assert_refused(open("<f8", "False", "(9999999999999, 9999999999999)", &[]), "");
     assert_refused(open("<f8", "False", "(3,)", &[0; 16]).and_then(Npy::numbers), "");
+    assert_refused(open("<f8", "False", "(0x100000000, 0x100000000)", &[]), "shape is damaged");
+    assert_refused(open("<f8", "False", &"(".repeat(50), &[]), "header is damaged");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, b"\x93NUMPY\x02\x00\xff\xff\xff\xff{}").unwrap();
+    assert_refused(Npy::open(&file), "too long");
     assert_refused(open("<U1", "False", "(1,)", &[0; 4])?.numbers(), "save it as float32");
     assert_refused(open("|u1", "False", "(1, 1, 1)", &[0])?.frame::<f32>(), "shape is [1, 1, 1]");
     Ok(())
