@@ -4,9 +4,9 @@
 pub use wellfit_cluster::{Agglomerative, Dbscan, GaussianMixture, KMeans, MiniBatchKMeans};
 pub use wellfit_core::nalgebra::{self, DMatrix, DVector, dmatrix, dvector};
 pub use wellfit_core::{
-    ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitStream, FitTransform,
-    FitUnsupervised, Frame, PartialFit, Predict, PredictProba, PredictRow, Result, Scratch,
-    TransformRow, Transformer, View,
+    ChainModel, ClassWeight, Dataset, DecisionFunction, Error, Estimator, Fit, FitStream,
+    FitTransform, FitUnsupervised, Frame, PartialFit, Predict, PredictProba, PredictRow, Result,
+    Scratch, TransformRow, Transformer, View,
 };
 #[cfg(feature = "datasets")]
 pub use wellfit_data::datasets;
@@ -50,10 +50,10 @@ pub use wellfit_nn::{Autoencoder, MlpClassifier, MlpRegressor, Rbm};
 pub use wellfit_persist::Persist;
 #[cfg(feature = "preprocessing")]
 pub use wellfit_preprocessing::{
-    CountVectorizer, HashingVectorizer, Imputer, MinMaxScaler, OnColumns, OneHotEncoder,
-    OrdinalEncoder, Passthrough, PolynomialFeatures, RecursiveElimination, RobustScaler,
-    SelectBest, SelectByWeights, StandardScaler, TableEncoder, TargetEncoder, TfidfVectorizer,
-    VarianceThreshold,
+    CountVectorizer, EncoderModel, HashingVectorizer, Imputer, MinMaxScaler, OnColumns,
+    OneHotEncoder, OrdinalEncoder, Passthrough, PolynomialFeatures, RecursiveElimination,
+    RobustScaler, ScalerModel, SelectBest, SelectByWeights, StandardScaler, TableEncoder,
+    TargetEncoder, TfidfVectorizer, VarianceThreshold,
 };
 #[cfg(feature = "study")]
 pub use wellfit_study::{Diagnose, ModelKind, Study, StudyModel, Verdict, diagnose};
