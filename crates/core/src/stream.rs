@@ -1,6 +1,11 @@
 //! Learning from more rows than fit in memory.
 
-use crate::{Classes, CodedLabels, Context, Dataset, Error, Fit, Labels, PartialFit, Result, Rows};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{
+    Classes, CodedLabels, Context, Dataset, Error, Fit, Labels, PartialFit, RealTargets, Result,
+    Rows,
+};
 
 /// What a [`Stream`] hands its batches to.
 pub type Visit<'v, X, Y> = &'v mut dyn FnMut(Dataset<'_, X, Y>) -> Result<()>;
@@ -104,6 +109,69 @@ impl<X: ?Sized, Y: Labels<Label: Sync> + ?Sized> Stream<X, CodedLabels<Y::Label>
         self.stream.each(&mut |batch| {
             visit(batch.with_y(&CodedLabels::new(&self.classes, batch.y)?, None))
         })
+    }
+}
+
+/// A stream that is refused if it is sorted by its targets. A method that steps batch by batch
+/// would learn the end of such a stream, and forget the rest.
+pub struct Unsorted<'a, X: ?Sized, Y: ?Sized, K> {
+    stream: &'a dyn Stream<X, Y>,
+    /// The least and the greatest target of a batch.
+    ends: fn(&Y) -> Result<Option<(K, K)>>,
+    passed: AtomicBool,
+}
+
+impl<'a, X: ?Sized, Y: RealTargets + ?Sized> Unsorted<'a, X, Y, f64> {
+    /// Watches a stream of numbers.
+    pub fn numbers(stream: &'a dyn Stream<X, Y>) -> Self {
+        let ends = |y: &Y| {
+            let values = y.values()?;
+            Ok(values.iter().map(|&y| (y, y)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))))
+        };
+        Self { stream, ends, passed: false.into() }
+    }
+}
+
+impl<'a, X: ?Sized, Y: Labels + ?Sized> Unsorted<'a, X, Y, Y::Label> {
+    /// Watches a stream of labels.
+    pub fn labels(stream: &'a dyn Stream<X, Y>) -> Self {
+        let ends = |y: &Y| {
+            let classes = y.encode()?.0;
+            Ok(classes.first().cloned().zip(classes.last().cloned()))
+        };
+        Self { stream, ends, passed: false.into() }
+    }
+}
+
+impl<X: Rows + ?Sized, Y: ?Sized, K: PartialOrd> Stream<X, Y> for Unsorted<'_, X, Y, K> {
+    fn each(&self, visit: Visit<'_, X, Y>) -> Result<()> {
+        // Two batches this long lie wholly apart by a chance of at most 2 in 4⁵⁰.
+        const TELLING_ROWS: usize = 50;
+        if self.passed.load(Ordering::Relaxed) {
+            return self.stream.each(visit);
+        }
+        // Where the ranges of all batches so far overlap.
+        let mut shared: Option<(K, K)> = None;
+        self.stream.each(&mut |batch| {
+            if batch.x.n_rows() >= TELLING_ROWS
+                && let Some((mut low, mut high)) = (self.ends)(batch.y)?
+            {
+                if let Some((from, to)) = shared.take() {
+                    low = if from > low { from } else { low };
+                    high = if to < high { to } else { high };
+                }
+                if low > high {
+                    return Err(Error::data(
+                        "the stream is sorted by its target, so the model would learn only its \
+                         last rows; shuffle the rows, or call `partial_fit` on each batch",
+                    ));
+                }
+                shared = Some((low, high));
+            }
+            visit(batch)
+        })?;
+        self.passed.store(true, Ordering::Relaxed);
+        Ok(())
     }
 }
 

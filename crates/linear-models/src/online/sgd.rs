@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wellfit_core::stream::{Coded, by_batches};
+use wellfit_core::stream::{Coded, Unsorted, by_batches};
 use wellfit_core::{
     Adjustment, Classification, Complexity, Context, CrossFit, Dataset, Encodes, Error, Features,
     Fit, FitStream, Label, Labels, PartialFit, Regression, Result, Saved, Schema, StopReason,
@@ -247,17 +247,20 @@ impl<X: Features + ?Sized, Y: Labels + ?Sized> PartialFit<X, Y> for SgdClassifie
     }
 }
 
-/// One pass finds the classes, and each epoch is another. The file's rows should be in random order.
+/// One pass finds the classes, and each epoch is another. The rows should be in random order, and a
+/// stream that is sorted by class is an error.
 impl<X: Features + ?Sized, Y: Labels<Label: Sync> + ?Sized> FitStream<X, Y> for SgdClassifier {
     fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
+        let stream = &Unsorted::labels(stream);
         by_batches(&self.clone().epochs(1), &Coded::new(stream, context)?, context, self.epochs)
     }
 }
 
-/// Each epoch is a pass. The file's rows should be in random order.
+/// Each epoch is a pass. The rows should be in random order, and a stream that is sorted by its
+/// target is an error.
 impl<X: Features + ?Sized, Y: Values + ?Sized> FitStream<X, Y> for SgdRegressor {
     fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
-        by_batches(&self.clone().epochs(1), stream, context, self.epochs)
+        by_batches(&self.clone().epochs(1), &Unsorted::numbers(stream), context, self.epochs)
     }
 }
 
