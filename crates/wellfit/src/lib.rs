@@ -71,6 +71,12 @@ pub use polynomial::{PolynomialRegression, polynomial_regression};
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../docs/tutorial.md")]
+    struct Tutorial;
+    #[doc = include_str!("../../../docs/choosing.md")]
+    struct Choosing;
+    #[doc = include_str!("../../../docs/own-estimator.md")]
+    struct OwnEstimator;
     #[doc = include_str!("../../../docs/data.md")]
     struct Data;
     #[doc = include_str!("../../../docs/models.md")]
