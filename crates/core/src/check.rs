@@ -69,3 +69,8 @@ pub fn weights(weights: Option<&[f64]>, n_rows: usize) -> Result<f64> {
 pub fn invariant(condition: bool, what: &str) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::Format(format!("the model is damaged: {what}"))) }
 }
+
+/// The counters of a loaded model must have room to go on counting.
+pub fn counters(counters: &[u64]) -> Result<()> {
+    invariant(counters.iter().all(|&count| count < 1 << 62), "a counter is out of range")
+}

@@ -292,9 +292,11 @@ impl<T: Parameter> Saved for Stepper<T> {
 
     fn validate(&self) -> Result<()> {
         self.settings.check()?;
+        check::counters(&[self.steps])?;
         let needed = [0, 1].map(|k| if k < self.settings.rule.moments() { self.len } else { 0 });
         let sound = self.moments.each_ref().map(Vec::len) == needed
-            && [0, self.len].contains(&self.visited.len());
+            && [0, self.len].contains(&self.visited.len())
+            && self.visited.iter().all(|&step| step <= self.steps);
         check::invariant(sound, "its state does not match its parameters")
     }
 }

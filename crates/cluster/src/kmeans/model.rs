@@ -193,6 +193,7 @@ impl Saved for KMeansModel {
     }
 
     fn validate(&self) -> Result<()> {
+        check::counters(&[self.iterations as u64])?;
         let sized = !self.centres.is_empty()
             && self.weights.len().checked_mul(self.inputs.len()) == Some(self.centres.len());
         check::invariant(
