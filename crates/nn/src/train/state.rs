@@ -145,8 +145,9 @@ impl<T: Scalar> Saved for Checkpoint<T> {
     }
 
     fn validate(&self) -> Result<()> {
-        let State { history, best_epoch, best, sound, .. } = &self.state;
+        let State { history, best_epoch, best, sound, watch, waited, .. } = &self.state;
         self.stepper.validate()?;
+        check::counters(&[*waited as u64]).and(watch.validate())?;
         let whole = *best_epoch < history.len()
             && best.is_like(&self.weights)
             && sound.is_like(&self.weights);

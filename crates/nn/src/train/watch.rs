@@ -145,6 +145,12 @@ pub(super) struct Watch {
 }
 
 impl Watch {
+    pub(super) fn validate(&self) -> wellfit_core::Result<()> {
+        let Self { first_samples, open, steps, .. } = self;
+        let counts = [*first_samples as u64, open.samples as u64, open.steps as u64, *steps];
+        wellfit_core::check::counters(&counts)
+    }
+
     /// Whether the next step is to be traced.
     pub(super) fn is_due(&self) -> bool {
         self.steps >= self.next
