@@ -12,6 +12,10 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The high bit and the line feed show up a transfer in text mode.
 const MAGIC: &[u8; 8] = b"\x89WELFIT\n";
 
+/// How deeply lists and fields may nest. The decoder's own bound of 1,024 overflows a thread's stack
+/// in a debug build.
+const MAX_DEPTH: usize = 128;
+
 /// Saving and loading, for every model.
 pub trait Persist: Saved {
     /// Writes the model to `path`, replacing any file there atomically.
@@ -40,7 +44,9 @@ pub trait Persist: Saved {
 
     /// The model in the bytes of a file, such as those of `include_bytes!`.
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let model: Self = rmp_serde::from_slice(body(bytes, &Self::tag())?).map_err(|error| {
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(body(bytes, &Self::tag())?);
+        decoder.set_max_depth(MAX_DEPTH);
+        let model = Self::deserialize(&mut decoder).map_err(|error| {
             Error::Format(format!(
                 "the model does not match its type, or its labels' type: {error}"
             ))

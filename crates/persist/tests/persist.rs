@@ -84,3 +84,27 @@ fn saving_keeps_links_and_permissions() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn endless_nesting_is_an_error() -> Result<()> {
+    #[derive(Serialize, Deserialize)]
+    struct Fields {}
+
+    impl Saved for Fields {
+        fn tag() -> String {
+            "fields".into()
+        }
+
+        fn validate(&self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    // An unknown field is skipped, and this one is a list within a list, a million deep.
+    let mut bytes = Fields {}.to_bytes()?;
+    bytes.truncate(bytes.len() - 5);
+    bytes.extend([&b"\x81\xa1x"[..], &[0x91; 1_000_000]].concat());
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    assert_refused(Fields::from_bytes(&bytes), "depth");
+    Ok(())
+}
