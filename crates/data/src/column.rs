@@ -156,12 +156,18 @@ impl Column {
         })
     }
 
-    /// The values of all `parts`, if there are any and they have one type.
+    /// Whether it is of numbers only for want of any value.
+    pub(crate) fn is_blank(&self) -> bool {
+        matches!(self, Self::Numeric(values) if values.iter().all(|value| value.is_nan()))
+    }
+
+    /// The values of all `parts`, if there are any and those that are not blank have one type.
     pub(crate) fn concat<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
-        let first = parts.clone().next()?;
+        let mut typed = parts.clone().filter(|part| !part.is_blank());
+        let first = typed.next().or(parts.clone().next())?;
         let values = parts.clone().flat_map(Self::iter);
         let numbers = || parts.clone().filter_map(Self::numbers).collect::<Vec<_>>().concat();
-        parts.clone().all(|part| part.kind() == first.kind()).then(|| match first {
+        typed.all(|part| part.kind() == first.kind()).then(|| match first {
             Self::Numeric(_) => Self::Numeric(numbers()),
             Self::Date(_) => Self::Date(numbers()),
             Self::Text(_) => Self::Text(

@@ -133,7 +133,8 @@ impl Table {
         Ok((self.without([target])?, self.column(target)?.clone()))
     }
 
-    /// The rows of all `tables`, one after another. They must have the same columns.
+    /// The rows of all `tables`, one after another. They must have the same columns, but one
+    /// of nothing but missing numbers goes with any type.
     pub fn concat(tables: &[Self]) -> Result<Self> {
         let Some(first) = tables.first() else { return Ok(Self::new()) };
         if tables.iter().any(|table| table.names() != first.names()) {

@@ -140,8 +140,9 @@ impl CsvReader {
     /// Reads the file at `path` as tables of about `bytes` of text each, so that it need not fit in
     /// memory. [`CsvBatches::BYTES`] is a good size.
     ///
-    /// The first batch settles the columns' types and conventions. A later value that does not keep
-    /// to them is an error that names its line and column.
+    /// The first batch in which a column has values settles its type and conventions; until then it
+    /// is missing numbers. A later value that does not keep to them is an error that names its line
+    /// and column.
     pub fn batches(&self, path: impl AsRef<Path>, bytes: usize) -> Result<CsvBatches> {
         CsvBatches::new(self.clone(), path.as_ref(), open(path.as_ref())?, bytes)
     }

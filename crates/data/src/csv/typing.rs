@@ -51,6 +51,8 @@ pub(super) struct Settled {
 #[derive(Clone, Default)]
 struct Habit {
     kind: Option<ColumnType>,
+    /// Whether the user set the kind, which makes codes such as `007` numbers.
+    chosen: bool,
     /// The convention that its values have depended on.
     way: Option<usize>,
     words: Option<[String; 2]>,
@@ -67,9 +69,11 @@ pub(super) fn table(
 ) -> Result<Table> {
     let Settled { evidence, columns: habits } = settled;
     if habits.is_empty() {
-        habits.extend(
-            given_types(reader, layout)?.into_iter().map(|kind| Habit { kind, ..Habit::default() }),
-        );
+        habits.extend(given_types(reader, layout)?.into_iter().map(|kind| Habit {
+            kind,
+            chosen: kind.is_some(),
+            ..Habit::default()
+        }));
     }
     let bound = [0, 1].map(|way| reader.clone().decimal(MARKS[way]).date_order(ORDERS[way]));
     let (readers, types): (Vec<&CsvReader>, Vec<_>) = habits
@@ -108,7 +112,7 @@ pub(super) fn table(
 
     let grain = if layout.text.len() > 1 << 18 { 1 } else { 1024 };
     let read = |col: usize| match &columns[col] {
-        Scanned::Text(text) => read_levels(readers[col], text, types[col]),
+        Scanned::Text(text) => read_levels(readers[col], text, &habits[col]),
         _ => Ok(None),
     };
     let readings: Vec<_> =
@@ -152,7 +156,7 @@ pub(super) fn table(
             }
             Scanned::Skipped => unreachable!("the first scan reads every column"),
         };
-        habit.kind = Some(column.kind());
+        habit.kind = habit.kind.or((!column.is_blank()).then(|| column.kind()));
         if let Column::Bool { words, .. } = &mut column {
             *words = habit.words.get_or_insert(words.clone()).clone();
         }
@@ -227,15 +231,15 @@ impl Evidence {
 fn read_levels(
     reader: &CsvReader,
     text: &TextColumn,
-    given: Option<ColumnType>,
+    habit: &Habit,
 ) -> Result<Option<Readings>, Fault> {
     let mut counts = vec![0_usize; text.levels.len()];
     text.codes.iter().for_each(|&code| counts[code as usize] += 1);
     for kind in [ColumnType::Numeric, ColumnType::Date] {
-        if given.is_some_and(|given| given != kind) {
+        if habit.kind.is_some_and(|given| given != kind) {
             continue;
         }
-        if let Some(readings) = read_as(reader, text, &counts, kind, given.is_some())? {
+        if let Some(readings) = read_as(reader, text, &counts, kind, habit)? {
             return Ok(Some(readings));
         }
     }
@@ -247,9 +251,9 @@ fn read_as(
     text: &TextColumn,
     counts: &[usize],
     kind: ColumnType,
-    given: bool,
+    habit: &Habit,
 ) -> Result<Option<Readings>, Fault> {
-    let dates = kind == ColumnType::Date;
+    let (dates, given) = (kind == ColumnType::Date, habit.kind.is_some());
     let allowed = [0, 1].map(|way| match dates {
         true => reader.date_order.is_none_or(|order| order == ORDERS[way]),
         false => reader.decimal.is_none_or(|mark| mark == MARKS[way]),
@@ -262,7 +266,7 @@ fn read_as(
             continue;
         }
         let number = |mark, lenient| parse::written_number(cell, mark, lenient);
-        let numbers = if dates { [None; 2] } else { MARKS.map(|mark| number(mark, given)) };
+        let numbers = if dates { [None; 2] } else { MARKS.map(|mark| number(mark, habit.chosen)) };
         units.extend(numbers[0].or(numbers[1]).map(|(_, unit)| (level, unit)));
         let reading =
             if dates { parse::date(cell) } else { numbers.map(|n| n.map(|(value, _)| value)) };

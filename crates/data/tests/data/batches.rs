@@ -63,12 +63,22 @@ fn a_late_value_that_breaks_with_the_first_batch_is_located() {
         ("01/03/2024;cheap;;no;1", "price"),
         ("03/25/2024;1,5;;no;1", "day"),
         ("01/03/2024;1;\"open", "quote"),
+        // Read whole, these would make the column one of codes.
+        ("01/03/2024;1,5;;no;00501", "number"),
+        ("01/03/2024;1,5;;no;9007199254740993", "number"),
     ] {
         let error = in_batches(&CsvReader::new(), &saved("a.csv", shops("\n") + row).1)
             .unwrap_err()
             .to_string();
         assert!(error.starts_with(&format!("line {line}")) && error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn a_column_that_starts_empty_takes_the_type_of_its_first_values() -> Result<()> {
+    let text = format!("n,note,day,open\n{}2,late,2024-01-31,yes\n", "1,,,\n".repeat(20_000));
+    assert_eq!(in_batches(&CsvReader::new(), &saved("a.csv", &text).1)?, Table::parse_csv(text)?);
+    Ok(())
 }
 
 #[cfg(feature = "gzip")]
