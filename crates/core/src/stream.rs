@@ -113,7 +113,7 @@ impl<X: ?Sized, Y: Labels<Label: Sync> + ?Sized> Stream<X, CodedLabels<Y::Label>
 }
 
 /// A stream that is refused if it is sorted by its targets. A method that steps batch by batch
-/// would learn the end of such a stream, and forget the rest.
+/// would lean towards the end of such a stream.
 pub struct Unsorted<'a, X: ?Sized, Y: ?Sized, K> {
     stream: &'a dyn Stream<X, Y>,
     /// The least and the greatest target of a batch.
@@ -162,7 +162,7 @@ impl<X: Rows + ?Sized, Y: ?Sized, K: PartialOrd> Stream<X, Y> for Unsorted<'_, X
                 }
                 if low > high {
                     return Err(Error::data(
-                        "the stream is sorted by its target, so the model would learn only its \
+                        "the stream is sorted by its target, so the model would lean towards its \
                          last rows; shuffle the rows, or call `partial_fit` on each batch",
                     ));
                 }

@@ -3,14 +3,16 @@
 use std::fs::File;
 
 use allocation_counter::measure;
-use wellfit::Limits;
 use wellfit::cluster::Linkage;
 use wellfit::data::{Idx, LibsvmReader, Npy};
 use wellfit::decomposition::Covariance;
 use wellfit::kernels_svm::kernel_matrix;
+use wellfit::model_selection::PartialDependence;
 use wellfit::model_selection::capacity::{self, OriginSpheres};
 use wellfit::nalgebra_sparse::CsrMatrix;
+use wellfit::optim::Lbfgs;
 use wellfit::prelude::*;
+use wellfit::{Context, Limits};
 use wellfit_conformance::{Case, assert_refused, with_threads};
 
 const SIZE: &str = "max_bytes";
@@ -101,7 +103,7 @@ fn settings() {
     });
     refused(SIZE, || RandomForestRegressor::new().trees(HUGE).fit(x, y));
     refused("`k`", || KMeans::new(HUGE).fit_unsupervised(x));
-    refused("`k`", || KnnRegressor::new().k(HUGE).fit(x, y));
+    refused("only 40 rows", || KnnRegressor::new().k(HUGE).fit(x, y));
     refused(SIZE, || cross_validate(&Ridge::new(), x, y, Cv::k_fold(5).repeats(HUGE)));
     refused(SIZE, || cross_validate(&Ridge::new(), x, y, Cv::shuffle_split(HUGE, 0.2)));
     refused("candidates", || {
@@ -109,4 +111,52 @@ fn settings() {
         ["a", "b", "c"].into_iter().fold(GridSearch::new(Ridge::new()), axis).fit(x, y)
     });
     refused("20", || capacity::shatters(&OriginSpheres::EitherSide, &x.rows(0, 21).into_owned()));
+}
+
+/// `usize::MAX` is how people say "no limit", so it must neither overflow nor be reserved.
+#[test]
+fn a_cap_may_be_as_large_as_its_type() -> Result<()> {
+    const ALL: usize = usize::MAX;
+    let Case { x, y, labels } = &Case::new(60, 3, 2, 0);
+    LogisticRegression::new().max_iter(ALL).fit(x, labels)?;
+    LogisticRegression::new().l1_ratio(1.0).max_iter(ALL).fit(x, labels)?;
+    Lasso::new().alpha(0.01).max_iter(ALL).fit(x, y)?;
+    LassoCv::new().max_iter(ALL).fit(x, y)?;
+    HuberRegression::new().max_iter(ALL).fit(x, y)?;
+    QuantileRegression::new().max_iter(ALL).fit(x, y)?;
+    LinearSvc::new().max_iter(ALL).fit(x, labels)?;
+    SgdRegressor::new().batch_size(ALL).fit(x, y)?;
+    Svc::new().max_iter(ALL).cache_bytes(ALL).fit(x, labels)?;
+    Svr::new().max_iter(ALL).fit(x, y)?;
+    KernelRidge::new().max_iter(ALL).fit(x, y)?;
+    KMeans::new(2).max_iter(ALL).fit_unsupervised(x)?;
+    MiniBatchKMeans::new(2).batch_size(ALL).max_epochs(ALL).fit_unsupervised(x)?;
+    GaussianMixture::new(2).max_iter(ALL).fit_unsupervised(x)?;
+    Dbscan::new(0.5).min_samples(ALL).fit_unsupervised(x)?;
+    DecisionTreeRegressor::new().max_depth(ALL).max_leaves(ALL).fit(x, y)?;
+    GradientBoostingRegressor::new()
+        .rounds(ALL)
+        .max_depth(ALL)
+        .max_leaves(ALL)
+        .validation_share(0.3)
+        .fit(x, y)?;
+    MlpRegressor::new().epochs(2).batch_size(ALL).patience(ALL).fit(x, y)?;
+    TableEncoder::new()
+        .max_categories(ALL)
+        .max_words(ALL)
+        .fit_unsupervised(&datasets::penguins())?;
+    TfidfVectorizer::new().max_terms(Some(ALL)).fit_unsupervised(&["red fox"])?;
+    let model = Ridge::new().fit(x, y)?;
+    PartialDependence::new("x0").points(ALL).max_rows(ALL).regressor(&model, x)?;
+    let mut bowl = |x: &[f64], gradient: &mut [f64]| {
+        gradient[0] = 2.0 * x[0];
+        x[0] * x[0]
+    };
+    let found = Lbfgs { memory: ALL, ..Lbfgs::default() }.minimize(
+        &mut bowl,
+        vec![1.0],
+        Context::default(),
+    )?;
+    assert!(found.x[0].abs() < 1e-3);
+    Ok(())
 }

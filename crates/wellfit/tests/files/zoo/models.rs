@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use wellfit::cluster::CovarianceKind;
-use wellfit::kernels_svm::SvcModel;
+use wellfit::kernels_svm::{KernelMap, SvcModel};
 use wellfit::neighbors::Algorithm;
 use wellfit::nn::{Dense, Field, Loss, Module, Samples, Tensor, Trainer};
 use wellfit::optim::{Optimizer, PoissonLoss, Rule};
@@ -104,6 +104,14 @@ pub fn linear(zoo: &mut Zoo) {
         },
     );
 
+    zoo.add(
+        "stepper-f32",
+        || Optimizer::new(Rule::RMSPROP, 0.1).start::<f32>(2),
+        |m, a| {
+            let mut x = vec![1.0; 2];
+            a.keep(m.step(&mut x, &[1.0, -2.0]).map(|()| x));
+        },
+    );
     let stepped = || {
         let mut stepper = Optimizer::new(Rule::ADAM, 0.1).start::<f64>(3)?;
         stepper.step(&mut [0.0; 3], ROW).map(|()| stepper)
@@ -131,6 +139,15 @@ pub fn kernels(zoo: &mut Zoo) {
         || Svc::new().kernel(Kernel::polynomial(2)).fit(&*SPARSE_X, &*TWO_LABELS),
         machine,
     );
+    let learned = || {
+        Ok((
+            DMatrix::from_fn(Y.len(), 2, |row, col| [1.0, -1.0, 0.0][(row + col) % 3]),
+            vec![0.5, 1.0],
+        ))
+    };
+    let map =
+        move || KernelMap::fit_centred(&Kernel::rbf(1.0), Dataset::unlabelled(&*X), |_| learned());
+    zoo.add("kernel-map", map, |m, a| a.transforms(m));
     let gram = dmatrix![2.0, 1.0, 0.0; 1.0, 2.0, 1.0; 0.0, 1.0, 2.0];
     zoo.add(
         "precomputed-svc",
@@ -174,6 +191,12 @@ pub fn neighbors(zoo: &mut Zoo) {
         "knn-classifier",
         move || KnnClassifier::new().fit_dataset(Dataset::new(&*X, &*LABELS).weights(&weights)),
         |m, a| a.classifies(m),
+    );
+    let single = || X.to_matrix().cast::<f32>();
+    zoo.add(
+        "knn-f32",
+        move || KnnRegressor::new().distance(Distance::Minkowski(3.0)).fit(&single(), &*Y),
+        |m, a| a.predicts(m),
     );
     let knn = KnnRegressor::new().weighting(Weighting::Distance).algorithm(Algorithm::BruteForce);
     zoo.add("knn-regressor", move || knn.fit(&*X, &*Y), |m, a| a.predicts(m));

@@ -59,7 +59,10 @@ pub fn numeric(zoo: &mut Zoo) {
 
 fn vectorizes(model: &mut VectorizerModel, answers: &mut Answers) {
     answers.keep(model.transform(&["A red, red fox", "no den"]));
-    run!(model.transform_row("red fox", &mut Vec::new(), &mut Scratch::new()));
+    // A row is dense, and a sound model may have millions of buckets.
+    if model.outputs().len() < 100_000 {
+        run!(model.transform_row("red fox", &mut Vec::new(), &mut Scratch::new()));
+    }
 }
 
 pub fn encoders(zoo: &mut Zoo) {
@@ -133,7 +136,6 @@ pub fn decomposition(zoo: &mut Zoo) {
             run!(m.components());
         },
     );
-    // This also holds the one `KernelMap`.
     zoo.add("kernel-pca", || KernelPca::new(2).fit_unsupervised(&*X), |m, a| a.transforms(m));
     zoo.add(
         "discriminant",
