@@ -16,6 +16,7 @@ use wellfit_core::{Error, Limits, Result};
 pub use batches::CsvBatches;
 pub use write::CsvWriter;
 
+use crate::unpack::{is_gzipped, open};
 use crate::{ColumnType, DateOrder, DecimalMark, Table, parse};
 
 /// Reads CSV files as people save them. Each setting overrides one guess.
@@ -139,8 +140,9 @@ impl CsvReader {
     /// Reads the file at `path` as tables of about `bytes` of text each, so that it need not fit in
     /// memory. [`CsvBatches::BYTES`] is a good size.
     ///
-    /// The first batch settles the columns' types and conventions. A later value that does not keep
-    /// to them is an error that names its line and column.
+    /// The first batch in which a column has values settles its type and conventions; until then it
+    /// is missing numbers. A later value that does not keep to them is an error that names its line
+    /// and column.
     pub fn batches(&self, path: impl AsRef<Path>, bytes: usize) -> Result<CsvBatches> {
         CsvBatches::new(self.clone(), path.as_ref(), open(path.as_ref())?, bytes)
     }
@@ -176,21 +178,6 @@ impl CsvReader {
     /// Whether a cell is missing in a column of numbers or dates.
     fn is_missing_number(&self, text: &str) -> bool {
         self.is_missing(text) || (self.missing.is_none() && parse::is_missing_number(text))
-    }
-}
-
-fn is_gzipped(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
-}
-
-fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
-    let file = std::fs::File::open(path).map_err(|error| Error::io(path, error))?;
-    match is_gzipped(path) {
-        false => Ok(Box::new(file)),
-        #[cfg(feature = "gzip")]
-        true => Ok(Box::new(flate2::read::MultiGzDecoder::new(file))),
-        #[cfg(not(feature = "gzip"))]
-        true => Err(Error::data("reading a gzipped file needs wellfit's feature `gzip`")),
     }
 }
 
