@@ -34,6 +34,7 @@ mod conv;
 mod distillation;
 mod estimators;
 mod gemm;
+mod held;
 mod init;
 pub mod kernels;
 mod layers;
@@ -78,7 +79,10 @@ pub use scalar::Scalar;
 pub use sequences::*;
 pub use shape::Shape;
 pub use summary::{LayerSummary, Summary};
-pub use tape::{Backward, Forward, Mode, Operation, Tape, Var, Window};
+pub use tape::{
+    Backward, Forward, Mode, Operand, Operation, Sliding, Step, Tape, Traced, TracedStep, Var,
+    Window,
+};
 pub use tensor::Tensor;
 pub use train::*;
 pub use weights::Weights;

@@ -2,7 +2,7 @@
 
 use wellfit_core::Result;
 
-use crate::{Mode, Parameters, Scalar, Shape, Summary, Tape, Tensor, Var};
+use crate::{Mode, Parameters, Scalar, Shape, Summary, Tape, Tensor, Traced, Var};
 
 /// A function of one tensor, with parameters.
 ///
@@ -57,5 +57,16 @@ pub trait Module<T: Scalar = f32>: Parameters<T> + Send + Sync {
             let x = tape.constant(tape.pool().zeros(input));
             tape.layer("", self, x)
         })
+    }
+
+    /// Its steps for samples of this shape, which has no batch axis. This is the form that is
+    /// exported to ONNX, and a layer that has none is an error that names it.
+    ///
+    /// It records one pass over zeros, so `forward` must not branch on the values of its input.
+    fn traced(&self, sample: impl Into<Shape>) -> Result<Traced<T>>
+    where
+        Self: Sized,
+    {
+        Traced::of(self, sample.into())
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 use wellfit_core::Result;
 
+use crate::held::Held;
 use crate::{IntegerMatrix, Scalar, Shape, Tensor, kernels};
 
 /// How training treats a [`Param`].
@@ -41,12 +42,13 @@ impl Clone for Identity {
 /// A tensor that belongs to a module. It derefs to the tensor.
 ///
 /// A clone shares the values until either is changed, so a snapshot of a network is cheap.
+///
+/// A quantized one holds only its [`integers`](Self::integers). The first deref makes the floats
+/// that they stand for, and keeps those too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "T: Scalar", into = "Stored<T>", from = "Stored<T>")]
 pub struct Param<T: Scalar = f32> {
-    value: Arc<Tensor<T>>,
-    /// The bytes that `value` was widened from, if it is quantized.
-    integers: Option<Arc<IntegerMatrix>>,
+    held: Held<T>,
     role: Role,
     frozen: bool,
     file_axes: Option<Vec<usize>>,
@@ -71,13 +73,12 @@ struct Stored<T: Scalar> {
 }
 
 impl<T: Scalar> From<Param<T>> for Stored<T> {
-    fn from(Param { value, integers, role, frozen, file_axes, .. }: Param<T>) -> Self {
-        Self {
-            contents: integers.map_or(Contents::Floats(value), Contents::Integers),
-            role,
-            frozen,
-            file_axes,
-        }
+    fn from(Param { held, role, frozen, file_axes, .. }: Param<T>) -> Self {
+        let contents = match held {
+            Held::Floats(value) => Contents::Floats(value),
+            Held::Integers(integers, _) => Contents::Integers(integers),
+        };
+        Self { contents, role, frozen, file_axes }
     }
 }
 
@@ -93,8 +94,7 @@ impl<T: Scalar> Param<T> {
     /// A parameter that starts from `value`.
     pub fn new(value: Tensor<T>, role: Role) -> Self {
         Self {
-            value: Arc::new(value),
-            integers: None,
+            held: Held::Floats(Arc::new(value)),
             role,
             frozen: false,
             file_axes: None,
@@ -109,6 +109,23 @@ impl<T: Scalar> Param<T> {
         Self { file_axes: Some(axes.to_vec()), ..self }
     }
 
+    /// Its shape.
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        self.held.shape()
+    }
+
+    /// The number of its values.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape().size()
+    }
+
+    /// Whether it has no values.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// Its role.
     pub fn role(&self) -> Role {
         self.role
@@ -121,13 +138,12 @@ impl<T: Scalar> Param<T> {
 
     /// Its bytes, if it is quantized.
     pub fn integers(&self) -> Option<&Arc<IntegerMatrix>> {
-        self.integers.as_ref()
+        self.held.integers()
     }
 
     /// Its values, for changing. It is then no longer quantized.
     pub fn values_mut(&mut self) -> &mut [T] {
-        self.integers = None;
-        &mut Arc::make_mut(&mut self.value)[..]
+        self.held.floats_mut()
     }
 
     /// Its values as files hold them.
@@ -152,13 +168,13 @@ impl<T: Scalar> Param<T> {
     }
 
     pub(crate) fn set_shared(&mut self, value: &Arc<Tensor<T>>) {
-        if !Arc::ptr_eq(&self.value, value) {
-            (self.value, self.integers) = (Arc::clone(value), None);
+        if !self.held.gave(value) {
+            self.held = Held::Floats(Arc::clone(value));
         }
     }
 
     pub(crate) fn set_integers(&mut self, integers: Arc<IntegerMatrix>) {
-        (self.value, self.integers) = (integers.widened().into(), Some(integers));
+        self.held = Held::of_integers(integers);
     }
 
     pub(crate) fn set_contents(&mut self, contents: Contents<T>) {
@@ -169,7 +185,11 @@ impl<T: Scalar> Param<T> {
     }
 
     pub(crate) fn shared(&self) -> Arc<Tensor<T>> {
-        Arc::clone(&self.value)
+        Arc::clone(self.held.floats())
+    }
+
+    pub(crate) fn held(&self) -> Held<T> {
+        self.held.clone()
     }
 }
 
@@ -178,14 +198,13 @@ impl<T: Scalar> Deref for Param<T> {
 
     #[inline]
     fn deref(&self) -> &Tensor<T> {
-        &self.value
+        self.held.floats()
     }
 }
 
 impl<T: Scalar> PartialEq for Param<T> {
     fn eq(&self, other: &Self) -> bool {
-        (&self.value, &self.integers, self.role, self.frozen)
-            == (&other.value, &other.integers, other.role, other.frozen)
+        (&self.held, self.role, self.frozen) == (&other.held, other.role, other.frozen)
     }
 }
 

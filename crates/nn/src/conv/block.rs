@@ -8,8 +8,9 @@
 use wellfit_core::Result;
 use wellfit_core_linalg::parallel::blocks;
 
+use super::integer::Filtering;
 use super::operation::{propagate, within};
-use super::plan::{self, Filters, Plan};
+use super::plan::Plan;
 use super::{Conv, Pooling2d};
 use crate::layers::{Normalise, moments};
 use crate::parallel::part;
@@ -63,12 +64,13 @@ pub(super) fn normalised<T: Scalar>(
 ) -> Result<Var> {
     let (plan, shape) = conv.geometry.plan_for(tape.shape(x), conv.weight.shape())?;
     let halves = shape.len() == 4 && shape[1].min(shape[2]) >= 2;
-    if conv.bias.is_some() || conv.geometry.transposed.is_some() || (pool && !halves) {
+    let apart = conv.bias.is_some() || conv.geometry.transposed.is_some() || (pool && !halves);
+    if apart || tape.is_exporting() {
         let x = conv.forward(tape, x)?;
         let x = norm.forward(tape, x)?;
         return if pool { Pooling2d::max(2).forward(tape, x) } else { Ok(x) };
     }
-    let (weight, (normalise, own)) = (tape.param(&conv.weight), norm.begin(tape, shape.rows())?);
+    let (weight, (normalise, own)) = (conv.filters(tape), norm.begin(tape, shape.rows())?);
     let (sums, pooled) = Default::default();
     let operation = Fused { plan, shape, normalise, pool, sums, pooled };
     let inputs = [x, weight, own[0], own[1], own[2], own[3]];
@@ -182,8 +184,7 @@ impl<T: Scalar> Operation<T> for Fused<T> {
         if at_once {
             self.normalise.tabulate(pass);
         }
-        let (filters, shards) =
-            (Filters::new(plan, pool, pass.input(1), false), plan.shards(batch));
+        let (filters, shards) = (Filtering::new(plan, pass), plan.shards(batch));
         let (normalise, halves) = (&self.normalise, self.pool);
         shards.fill([&mut sums, &mut pooled, &mut y, &mut parts], |images, mut outputs| {
             let scratch = &mut plan.scratch(pool);
@@ -197,13 +198,7 @@ impl<T: Scalar> Operation<T> for Fused<T> {
                     (sums, pooled) =
                         (&mut one[..block.len() * full], &mut other[..block.len() * small]);
                 }
-                plan::forward(
-                    plan,
-                    filters.values(),
-                    part(x, &block, plan.input_len()),
-                    sums,
-                    scratch,
-                );
+                filters.forward(plan, part(x, &block, plan.input_len()), sums, scratch);
                 if of_batch {
                     moments(sums, plan.outputs, &mut parts[..normalise.part_len()]);
                 }

@@ -3,7 +3,8 @@
 use wellfit_core::random::Generator;
 use wellfit_core::{Limits, Result, check};
 
-use super::operation::{Convolve, Geometry};
+use super::integer::Filter;
+use super::operation::Geometry;
 use super::slide::{Sizes, Slide};
 use crate::{Init, Module, Param, Parameters, Role, Scalar, Shape, Tape, Tensor, Var, parameters};
 
@@ -131,13 +132,24 @@ pub struct Conv<T: Scalar = f32> {
     pub(super) geometry: Geometry,
 }
 
+impl<T: Scalar> Conv<T> {
+    /// The weights, which stay bytes if they are quantized and integer products suit them.
+    pub(super) fn filters(&self, tape: &mut Tape<T>) -> Var {
+        if self.geometry.suits_integers() {
+            tape.param(&self.weight)
+        } else {
+            tape.floats(&self.weight)
+        }
+    }
+}
+
 impl<T: Scalar> Parameters<T> for Conv<T> {
     parameters!(T: weight, bias);
 }
 
 impl<T: Scalar> Module<T> for Conv<T> {
     fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
-        let (operation, weight) = (Convolve(self.geometry), tape.param(&self.weight));
+        let (operation, weight) = (Filter(self.geometry), self.filters(tape));
         match self.bias.as_ref().map(|bias| tape.param(bias)) {
             Some(bias) => tape.apply(operation, &[x, weight, bias]),
             None => tape.apply(operation, &[x, weight]),

@@ -3,6 +3,7 @@
 mod augment;
 mod block;
 mod direct;
+mod integer;
 mod layer;
 mod networks;
 mod operation;
@@ -18,3 +19,4 @@ pub use networks::{ResNet, ResidualBlock, Vgg};
 pub(crate) use plan::matrix;
 pub use pooling::{GlobalPooling, Pooling, Pooling1d, Pooling2d};
 pub use slide::Sizes;
+pub(crate) use slide::Slide;

@@ -5,7 +5,7 @@ use wellfit_core::{Result, View};
 use super::PASS;
 use crate::parallel::{Shards, part};
 use crate::{
-    Backward, Forward, Operation, Product, Scalar, Shape, Tape, Tensor, Var, kernel, kernels,
+    Backward, Forward, Operation, Product, Scalar, Shape, Step, Tape, Tensor, Var, kernel, kernels,
 };
 
 impl<T: Scalar> Tape<T> {
@@ -143,6 +143,10 @@ impl<T: Scalar> Operation<T> for Pairwise {
             _ => pass.give(0, gradient),
         }
     }
+
+    fn step(&self) -> Option<Step> {
+        Some(if let Self::Add(factor) = *self { Step::Add(factor) } else { Step::Multiply })
+    }
 }
 
 struct Scale(f64);
@@ -157,6 +161,10 @@ impl<T: Scalar> Operation<T> for Scale {
     fn backward(&mut self, pass: &mut Backward<'_, T>, mut gradient: Tensor<T>) {
         kernels::scale(&mut gradient, T::of(self.0));
         pass.give(0, gradient);
+    }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Scale(self.0))
     }
 }
 

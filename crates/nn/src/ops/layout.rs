@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wellfit_core::{Error, Result};
 
-use crate::{Backward, Forward, Operation, Scalar, Shape, Tape, Tensor, Var, kernels};
+use crate::{Backward, Forward, Operation, Scalar, Shape, Step, Tape, Tensor, Var, kernels};
 
 impl<T: Scalar> Tape<T> {
     /// The same values in another shape of the same size.
@@ -19,6 +19,9 @@ impl<T: Scalar> Tape<T> {
 
     /// A range of one axis.
     pub fn slice(&mut self, x: Var, axis: usize, range: Range<usize>) -> Result<Var> {
+        if let Some(columns) = self.integer_columns(x, axis, &range) {
+            return Ok(columns);
+        }
         self.apply(Slice { axis, range, keep_axis: true }, &[x])
     }
 
@@ -53,6 +56,10 @@ impl<T: Scalar> Operation<T> for Reshape {
     fn backward(&mut self, pass: &mut Backward<'_, T>, gradient: Tensor<T>) {
         pass.give(0, gradient);
     }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Reshape)
+    }
 }
 
 struct Permute(Shape);
@@ -68,6 +75,10 @@ impl<T: Scalar> Operation<T> for Permute {
         let mut out = pass.pool().tensor(pass.input(0).shape());
         kernels::permute(&gradient, &kernels::inverse_order(self.0), &mut out);
         pass.give(0, out);
+    }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Permute(self.0))
     }
 }
 
@@ -159,5 +170,9 @@ impl<T: Scalar> Operation<T> for Join {
                 }
             });
         }
+    }
+
+    fn step(&self) -> Option<Step> {
+        (!self.new_axis).then_some(Step::Concat(self.axis))
     }
 }

@@ -38,7 +38,8 @@ pub(crate) struct Plain {
 #[serde(into = "Plain", try_from = "Plain")]
 pub struct IntegerMatrix {
     shape: Shape,
-    lines: Vec<[Line; PANELS]>,
+    /// Panel after panel.
+    lines: Vec<Line>,
     narrow: bool,
     /// Each column's scale, and the sum of its integers.
     scales: Vec<f32>,
@@ -47,9 +48,14 @@ pub struct IntegerMatrix {
     range: Option<[f32; 2]>,
 }
 
-/// The entry of `lines`, the panel and the byte that hold a weight.
-fn place(depth: usize, row: usize, col: usize) -> (usize, usize, usize) {
-    (col / WIDTH * depth + row / 4, col % WIDTH / LANES, col % LANES * 4 + row % 4)
+/// The line and the byte that hold a weight.
+#[inline(always)]
+fn place(depth: usize, row: usize, col: usize) -> (usize, usize) {
+    (col / LANES * depth + row / 4, col % LANES * 4 + row % 4)
+}
+
+fn blank(depth: usize, cols: usize) -> Vec<Line> {
+    vec![Line([0; 4 * LANES]); cols.div_ceil(LANES) * depth]
 }
 
 impl TryFrom<Plain> for IntegerMatrix {
@@ -68,16 +74,15 @@ impl TryFrom<Plain> for IntegerMatrix {
             sized && ranged && scales.iter().all(|scale| (128.0 * scale).is_finite()),
             "its quantized weights are unsound",
         )?;
-        let (mut lines, mut totals) =
-            (vec![[Line([0; 4 * LANES]); PANELS]; cols.div_ceil(WIDTH) * depth], vec![0; cols]);
+        let (mut lines, mut totals) = (blank(depth, cols), vec![0; cols]);
         for (row, bytes) in bytes.chunks_exact(cols).enumerate() {
             for (col, &byte) in bytes.iter().enumerate() {
-                let (entry, panel, at) = place(depth, row, col);
-                lines[entry][panel].0[at] = byte as i8;
+                let (line, at) = place(depth, row, col);
+                lines[line].0[at] = byte as i8;
                 totals[col] += i32::from(byte as i8);
             }
         }
-        let mut pairs = lines.as_flattened().iter().flat_map(|line| line.0.as_chunks().0);
+        let mut pairs = lines.iter().flat_map(|line| line.0.as_chunks().0);
         let narrow = pairs.all(|&[a, b]| (i32::from(a) + i32::from(b)).abs() <= 128);
         Ok(Self { shape, lines, narrow, scales, totals, range })
     }
@@ -85,7 +90,7 @@ impl TryFrom<Plain> for IntegerMatrix {
 
 impl From<IntegerMatrix> for Plain {
     fn from(matrix: IntegerMatrix) -> Self {
-        let bytes = (0..matrix.shape.size()).map(|at| matrix.integer(at) as u8).collect();
+        let bytes = matrix.integers().map(|integer| integer as u8).collect();
         Self { shape: matrix.shape.to_vec(), bytes, scales: matrix.scales, range: matrix.range }
     }
 }
@@ -101,9 +106,16 @@ impl std::fmt::Debug for IntegerMatrix {
 
 /// How a row's bytes stand for its values: `(byte − zero) · step`.
 #[derive(Clone, Copy, Default)]
-struct Grid {
+pub(crate) struct Grid {
     step: f32,
     zero: i32,
+}
+
+impl Grid {
+    /// The byte that stands for exactly 0.
+    pub(crate) fn zero(self) -> u8 {
+        self.zero as u8
+    }
 }
 
 kernel! {
@@ -135,6 +147,20 @@ kernel! {
         Grid { step: if finite { step } else { f32::NAN }, zero: zero as i32 }
     }
 
+    fn widen_rows<T>(matrix: &IntegerMatrix, first: usize, out: &mut [T]) {
+        let depth = matrix.depth();
+        for (row, out) in (first..).zip(out.chunks_exact_mut(matrix.scales.len())) {
+            for (panel, (out, scales)) in out.chunks_mut(LANES).zip(matrix.scales.chunks(LANES)).enumerate() {
+                // Shifting a column's whole word compiles to vectors, where picking its byte does not.
+                let words = matrix.lines[panel * depth + row / 4].0.as_chunks::<4>().0;
+                let integers: [f32; LANES] = std::array::from_fn(|lane| {
+                    (i32::from_le_bytes(words[lane].map(|byte| byte as u8)) << (24 - row % 4 * 8) >> 24) as f32
+                });
+                out.iter_mut().zip(integers).zip(scales).for_each(|((out, integer), scale)| *out = (integer * scale) as T);
+            }
+        }
+    }
+
     fn finish<T>(matrix: &IntegerMatrix, sums: &[Sums], grids: &[Grid], cols: Range<usize>, bias: Option<&[T]>, out: &mut [T], stride: usize) {
         let (scales, totals, zeros) = (&matrix.scales[cols.clone()], &matrix.totals[cols.clone()], [0.0; WIDTH]);
         let bias = bias.map_or(&zeros[..], |bias| &bias[cols]);
@@ -158,22 +184,55 @@ impl IntegerMatrix {
         self.shape
     }
 
+    /// The weights, row after row, in units of their columns' [`scales`](Self::scales).
+    pub fn integers(&self) -> impl Iterator<Item = i8> {
+        (0..self.shape.size()).map(|at| self.integer(at))
+    }
+
+    /// The scale of each output.
+    pub fn scales(&self) -> &[f32] {
+        &self.scales
+    }
+
+    /// The least and the greatest input that it tells apart, if it is calibrated.
+    pub fn input_range(&self) -> Option<[f32; 2]> {
+        self.range
+    }
+
     fn depth(&self) -> usize {
         self.shape.rows().div_ceil(4)
     }
 
     fn integer(&self, at: usize) -> i8 {
         let cols = self.scales.len();
-        let (entry, panel, at) =
-            place(self.lines.len() / cols.div_ceil(WIDTH), at / cols, at % cols);
-        self.lines[entry][panel].0[at]
+        let (line, at) = place(self.lines.len() / cols.div_ceil(LANES), at / cols, at % cols);
+        self.lines[line].0[at]
     }
 
     /// The weights that the integers stand for.
     pub fn widened<T: Scalar>(&self) -> Tensor<T> {
-        Tensor::from_fn(self.shape, |at| {
-            T::of((f32::from(self.integer(at)) * self.scales[at % self.scales.len()]).into())
-        })
+        let mut floats = Tensor::zeros(self.shape);
+        self.widen(0, &mut floats);
+        floats
+    }
+
+    /// Fills `out` with rows of those weights, from the `first` on.
+    pub(crate) fn widen<T: Scalar>(&self, first: usize, out: &mut [T]) {
+        widen_rows(self, first, out);
+    }
+
+    /// The matrix of some of its outputs, if it has them.
+    pub(crate) fn columns(&self, cols: &Range<usize>) -> Option<Self> {
+        let scales = self.scales.get(cols.clone()).filter(|own| !own.is_empty())?.to_vec();
+        let (depth, totals) = (self.depth(), self.totals[cols.clone()].to_vec());
+        let mut lines = blank(depth, cols.len());
+        for (new, old) in cols.clone().enumerate() {
+            let [(to, at), (from, source)] = [new, old].map(|col| place(depth, 0, col));
+            for (to, from) in lines[to..][..depth].iter_mut().zip(&self.lines[from..]) {
+                to.0[at..][..4].copy_from_slice(&from.0[source..][..4]);
+            }
+        }
+        Some(Self { shape: self.shape.with_width(cols.len()), lines, scales, totals, ..*self })
     }
 
     /// Writes `x · self + bias` to `out`, by way of bytes and exact integer sums. Both are
@@ -185,48 +244,61 @@ impl IntegerMatrix {
         let (inputs, cols) = (self.shape.rows(), self.shape.width());
         let rows = x.len() / inputs;
         assert!(x.len() == rows * inputs && out.len() == rows * cols, "the sizes of a product");
+        let some = |rows: Range<usize>, cols: Range<usize>, out: &mut [T]| {
+            let (x, stride) = (part(x, &rows, inputs), cols.len());
+            let round = |row, bytes: &mut [u8]| self.round(&x[row * inputs..][..inputs], bytes);
+            self.multiply_bytes(rows.len(), round, bias, cols, out, stride);
+        };
         if rows == 1 && self.shape.size() >= 1 << 19 && rayon::current_thread_index().is_some() {
             // Each half of the weights then stays in the cache of its own core.
             let middle = (cols / 2).next_multiple_of(WIDTH).min(cols);
             let (left, right) = out.split_at_mut(middle);
-            rayon::join(
-                || self.block(x, bias, 0..middle, left),
-                || self.block(x, bias, middle..cols, right),
-            );
+            rayon::join(|| some(0..1, 0..middle, left), || some(0..1, middle..cols, right));
             return;
         }
-        Shards::at_most(rows, self.shape.size() / 32, rows / (BLOCK / 2)).fill(
-            [out],
-            |rows, [out]| {
-                for (rows, out) in blocks(rows, BLOCK).zip(out.chunks_mut(BLOCK * cols)) {
-                    self.block(part(x, &rows, inputs), bias, 0..cols, out);
-                }
-            },
-        );
+        Shards::at_most(rows, self.shape.size() / 32, rows / (BLOCK / 2))
+            .fill([out], |rows, [out]| some(rows, 0..cols, out));
     }
 
-    /// Some columns of the product of at most [`BLOCK`] rows.
-    fn block<T: Scalar>(&self, x: &[T], bias: Option<&[T]>, cols: Range<usize>, out: &mut [T]) {
+    /// Turns inputs into `bytes`, on one grid for them all.
+    pub(crate) fn round<T: Scalar>(&self, x: &[T], bytes: &mut [u8]) -> Grid {
+        round_row(x, self.range, bytes)
+    }
+
+    /// Writes some columns of a product on this thread, to rows of `out` that start `stride` apart.
+    /// The columns begin a panel. `fill` sets the bytes of each row of the left factor, in order.
+    pub(crate) fn multiply_bytes<T: Scalar>(
+        &self,
+        rows: usize,
+        mut fill: impl FnMut(usize, &mut [u8]) -> Grid,
+        bias: Option<&[T]>,
+        cols: Range<usize>,
+        out: &mut [T],
+        stride: usize,
+    ) {
         thread_local!(static WORDS: RefCell<Vec<[u8; 4]>> = const { RefCell::new(Vec::new()) });
-        let (inputs, depth, stride) = (self.shape.rows(), self.depth(), cols.len());
-        let (rows, mut grids, mut sums) =
-            (x.len() / inputs, [Grid::default(); BLOCK], [[[0; LANES]; PANELS]; ROWS]);
+        let (depth, narrow, level) = (self.depth(), self.narrow, Level::new());
+        let (mut grids, mut sums) = ([Grid::default(); BLOCK], [[[0; LANES]; PANELS]; ROWS]);
         WORDS.with_borrow_mut(|words| {
             // What lies past a row's end meets weights of 0.
-            words.resize(words.len().max(rows * depth), [0; 4]);
-            for ((x, words), grid) in
-                x.chunks_exact(inputs).zip(words.chunks_exact_mut(depth)).zip(&mut grids)
-            {
-                *grid = round_row(x, self.range, words.as_flattened_mut());
-            }
-            for own in blocks(cols.clone(), WIDTH) {
-                let lines = &self.lines[own.start / WIDTH * depth..][..depth];
-                for rows in blocks(0..rows, ROWS) {
-                    let sums = &mut sums[..rows.len()];
-                    Tile { words: part(words, &rows, depth), lines, narrow: self.narrow }
-                        .multiply(Level::new(), sums);
-                    let out = &mut out[rows.start * stride + own.start - cols.start..];
-                    finish(self, sums, &grids[rows], own.clone(), bias, out, stride);
+            words.resize(words.len().max(rows.min(BLOCK) * depth), [0; 4]);
+            for block in blocks(0..rows, BLOCK) {
+                for ((row, words), grid) in
+                    block.clone().zip(words.chunks_exact_mut(depth)).zip(&mut grids)
+                {
+                    *grid = fill(row, words.as_flattened_mut());
+                }
+                for own in blocks(cols.clone(), WIDTH) {
+                    let lines =
+                        part(&self.lines, &(own.start / LANES..own.end.div_ceil(LANES)), depth);
+                    for rows in blocks(0..block.len(), ROWS) {
+                        let sums = &mut sums[..rows.len()];
+                        Tile { words: part(words, &rows, depth), lines, depth, narrow }
+                            .multiply(level, sums);
+                        let out = &mut out
+                            [(block.start + rows.start) * stride + own.start - cols.start..];
+                        finish(self, sums, &grids[rows], own.clone(), bias, out, stride);
+                    }
                 }
             }
         });
@@ -238,20 +310,20 @@ mod tests {
     use super::*;
     use crate::kernels::random_bits;
 
-    /// The sums of every row with the first tile's columns, on every instruction set.
+    /// The sums of every row with a matrix of one tile, on every instruction set.
     fn assert_exact(matrix: &IntegerMatrix, bytes: &[u8]) -> i32 {
         let (inputs, cols, depth) = (matrix.shape.rows(), matrix.shape.width(), matrix.depth());
         let mut levels = vec![Level::new(), Level::baseline()];
         #[cfg(target_arch = "x86_64")]
-        levels.extend(Level::new().as_avx2().map(Level::Avx2));
+        {
+            levels.extend(Level::new().as_avx2().map(Level::Avx2));
+            levels.extend(Level::new().as_sse4_2().map(Level::Sse4_2));
+        }
         let mut sums = vec![[[0; LANES]; PANELS]; bytes.len() / (4 * depth)];
         for level in levels {
-            Tile {
-                words: bytes.as_chunks().0,
-                lines: &matrix.lines[..depth],
-                narrow: matrix.narrow,
-            }
-            .multiply(level, &mut sums);
+            sums.fill([[-1; LANES]; PANELS]);
+            Tile { words: bytes.as_chunks().0, lines: &matrix.lines, depth, narrow: matrix.narrow }
+                .multiply(level, &mut sums);
             for (sums, row) in sums.iter().zip(bytes.chunks(4 * depth)) {
                 let exact = |col| {
                     (0..inputs)
@@ -285,7 +357,7 @@ mod tests {
             255 * 127 * MAX_INPUTS as i32
         );
         for rows in 1..=ROWS {
-            let weights = Tensor::from_fn([37 * rows, 58 + rows], |at| {
+            let weights = Tensor::from_fn([37 * rows, 11 * rows - 2], |at| {
                 random_bits(1, at as u32) as i32 as f32
             });
             let matrix = IntegerMatrix::new(&weights, None)?;

@@ -11,14 +11,17 @@ use wellfit_core::{Error, Result};
 use crate::kernels::{largest, largest_of};
 use crate::tape::Trace;
 use crate::{Mode, Module, Parameters, Path, Role, Scalar, Tape, Tensor, Var};
+pub(crate) use kernel::LANES;
 pub use matrix::IntegerMatrix;
 pub(crate) use matrix::Plain;
 
 /// Quantization after training: every weight matrix becomes signed bytes, with a scale for each
 /// output. The variants differ in how a layer's inputs become bytes.
 ///
-/// In [`Mode::Inference`], dense layers and the projections of attention then run on integers.
-/// Other layers compute in floats on the rounded weights. Changing a weight makes it a float again.
+/// In [`Mode::Inference`], dense and recurrent layers, the projections of attention and most
+/// convolutions then run on integers. Transposed convolutions, those with under 32 weights for each
+/// output, and groups whose outputs are no multiple of 16 compute in floats on the rounded weights.
+/// Changing a weight makes it a float again.
 ///
 /// ```
 /// use wellfit_core::random::generator;
@@ -34,9 +37,10 @@ pub(crate) use matrix::Plain;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Quantizer {
-    /// Each row by its own range, which suits any data.
+    /// Each row or image by its own range, which suits any data.
     Dynamic,
-    /// By the range that the layer saw on the sample. Values beyond it are clipped.
+    /// By the range that the layer saw on the sample. Values beyond it are clipped. A recurrent
+    /// state and the inputs of cross-attention still go by their own ranges.
     Calibrated,
 }
 
@@ -102,9 +106,8 @@ fn round<T: Scalar>(
         (rounded.into_iter().collect::<Result<Vec<_>>>()?.into_iter(), Vec::new());
     model.visit_mut(Path::default(), &mut |path, param| {
         if let Some(matrix) = rounded.next().flatten() {
-            let exact = param.shared();
+            errors.push((path.to_string(), relative_error(param, &matrix.widened())));
             param.set_integers(matrix.into());
-            errors.push((path.to_string(), relative_error(&exact, param)));
         }
     });
     Ok(errors)

@@ -12,7 +12,9 @@ use wellfit_core_linalg::parallel::blocks;
 use super::cell::{self, Cell};
 use crate::conv::matrix;
 use crate::parallel::{Shards, part};
-use crate::{Backward, Forward, Operation, Pool, Product, Scalar, Tensor, kernel, kernels};
+use crate::{
+    Backward, Forward, IntegerMatrix, Operation, Pool, Product, Scalar, Tensor, kernel, kernels,
+};
 
 /// The columns of a right factor that [`Product`] reads in place.
 const PANEL: usize = 64;
@@ -57,6 +59,31 @@ impl<'a, T: Scalar> Factor<'a, T> {
             let product = Product::new(left, right).stride(stride).accumulate(accumulate);
             let product = bias.get(cols.clone()).map_or(product, |bias| product.bias(bias));
             product.write_here(&mut out[cols.start..]);
+        }
+    }
+}
+
+/// A weight matrix of the forward pass, in either form.
+enum Weight<'a, T> {
+    Floats(Factor<'a, T>),
+    Integers(&'a IntegerMatrix),
+}
+
+impl<'a, T: Scalar> Weight<'a, T> {
+    fn new(pass: &Forward<'a, T>, at: usize, steps: usize) -> Self {
+        let floats = || Self::Floats(Factor::new(pass.pool(), pass.input(at).matrix(), steps));
+        pass.integers(at).map_or_else(floats, Self::Integers)
+    }
+
+    fn multiply(&self, left: View<'_, T>, bias: &[T], out: &mut [T], stride: usize) {
+        match self {
+            Self::Floats(factor) => factor.multiply(left, bias, false, out, stride),
+            Self::Integers(matrix) => {
+                let row = |at| left.row(at).expect("a step's values are adjacent");
+                let round = |at, bytes: &mut [u8]| matrix.round(row(at), bytes);
+                let cols = 0..matrix.shape().width();
+                matrix.multiply_bytes(left.n_rows(), round, Some(bias), cols, out, stride);
+            }
         }
     }
 }
@@ -121,8 +148,7 @@ struct Run<'a, T> {
 
 impl<'a, T: Scalar> Run<'a, T> {
     fn new(settings: Settings, pass: &Forward<'a, T>) -> Self {
-        let (shape, cell, hidden) =
-            (pass.input(X).shape(), settings.cell, pass.input(2).shape()[0]);
+        let (shape, cell, hidden) = (pass.input(X).shape(), settings.cell, pass.shape(2)[0]);
         Self {
             settings,
             pool: pass.pool(),
@@ -168,7 +194,7 @@ impl<'a, T: Scalar> Run<'a, T> {
 }
 
 kernel! {
-    fn forward<T>(run: &Run<'_, T>, weights: &[Factor<'_, T>; 2], biases: [&[T]; 2], first: &[T], rows: Range<usize>, history: &mut [T], out: &mut [T]) {
+    fn forward<T>(run: &Run<'_, T>, weights: &[Weight<'_, T>; 2], biases: [&[T]; 2], first: &[T], rows: Range<usize>, history: &mut [T], out: &mut [T]) {
         let Run { steps, inputs, hidden, gates, kept, state, stride, remembered, .. } = *run;
         let (n, (turns, step_of)) = (rows.len(), run.turns(&rows));
         let (keeps, states) = history.split_at_mut(remembered * n * kept);
@@ -189,8 +215,8 @@ kernel! {
             let both = [turn, turn + 1].map(|turn| state_of(turn)..state_of(turn) + n * stride);
             let [old, new] = states.get_disjoint_mut(both).expect("the states differ");
             let x = matrix(&run.x[(rows.start * steps + step) * inputs..], n, inputs, steps * inputs);
-            weights[0].multiply(x, biases[0], false, keeps, kept);
-            weights[1].multiply(matrix(old, n, hidden, stride), biases[1], false, recurrent, gates);
+            weights[0].multiply(x, biases[0], keeps, kept);
+            weights[1].multiply(matrix(old, n, hidden, stride), biases[1], recurrent, gates);
             for (at, out) in out.chunks_exact_mut(run.output_len()).enumerate() {
                 let (old, new) = (&old[at * stride..][..state], &mut new[at * stride..][..state]);
                 if step >= run.length(rows.start + at) {
@@ -269,7 +295,7 @@ impl<T: Scalar> Unroll<T> {
     }
 
     fn check(&self, pass: &Forward<'_, T>) -> Result<()> {
-        let (shape, inputs) = (pass.input(X).shape(), pass.input(1).shape()[0]);
+        let (shape, inputs) = (pass.input(X).shape(), pass.shape(1)[0]);
         let fits = shape.len() == 3 && shape[1] > 0 && shape[2] == inputs;
         shape.require(fits, format_args!("[batch, steps, {inputs}]"))?;
         if !self.settings.has_lengths {
@@ -294,13 +320,14 @@ impl<T: Scalar> Operation<T> for Unroll<T> {
         let (run, batch, pool) =
             (Run::new(self.settings, pass), pass.input(X).shape()[0], pass.pool());
         Limits::default().check_matrix::<T>("the recurrent states", batch, run.history_len())?;
-        let [input, state, input_bias, state_bias] = WEIGHTS.map(|at| pass.input(at));
-        let weights = [input, state].map(|weight| Factor::new(pool, weight.matrix(), run.steps));
+        let [input, state, input_bias, state_bias] = WEIGHTS;
+        let weights = [input, state].map(|at| Weight::new(pass, at, run.steps));
+        let biases = [input_bias, state_bias].map(|at| &pass.input(at)[..]);
         let first = if self.settings.has_state { &pass.input(STATE)[..] } else { &[] };
         let mut out = pool.tensor([batch, run.output_len() / run.hidden, run.hidden]);
         self.history = pool.tensor([batch, run.history_len()]);
         run.shards(batch).fill([&mut self.history, &mut out], |rows, [history, out]| {
-            forward(&run, &weights, [input_bias, state_bias], first, rows, history, out);
+            forward(&run, &weights, biases, first, rows, history, out);
         });
         Ok(out)
     }

@@ -2,6 +2,7 @@
 
 mod operation;
 mod trace;
+mod traced;
 
 use std::any::Any;
 use std::fmt::{self, Display};
@@ -10,12 +11,14 @@ use std::sync::Arc;
 
 use wellfit_core::{Error, Result};
 
+use crate::held::Held;
 use crate::{
     IntegerMatrix, Module, Param, Parameters, Path, Pool, Role, Scalar, Shape, Tensor, kernels,
 };
 use operation::Slot;
 pub use operation::{Backward, Forward, Operation, Window};
 pub(crate) use trace::Trace;
+pub use traced::{Operand, Sliding, Step, Traced, TracedStep};
 
 /// What a forward pass is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +40,7 @@ pub struct Var {
 
 enum Value<T> {
     Own(Tensor<T>),
-    Shared(Arc<Tensor<T>>, Option<Arc<IntegerMatrix>>),
+    Shared(Held<T>),
     Released,
 }
 
@@ -46,13 +49,25 @@ struct Node<T> {
     wanted: bool,
 }
 
-impl<T> Node<T> {
+impl<T: Scalar> Node<T> {
     #[inline]
     fn value(&self) -> &Tensor<T> {
         match &self.value {
             Value::Own(value) => value,
-            Value::Shared(value, _) => value,
+            Value::Shared(held) => held.floats(),
             Value::Released => panic!("the tape has released this value"),
+        }
+    }
+
+    #[inline]
+    fn shape(&self) -> Shape {
+        if let Value::Shared(held) = &self.value { held.shape() } else { self.value().shape() }
+    }
+
+    fn integers(&self, mode: Mode) -> Option<&IntegerMatrix> {
+        match &self.value {
+            Value::Shared(held) if mode == Mode::Inference => held.integers().map(Arc::as_ref),
+            _ => None,
         }
     }
 }
@@ -172,15 +187,40 @@ impl<T: Scalar> Tape<T> {
             return Var { node, pass: self.pass };
         }
         let trained = param.role() != Role::State;
-        let var = self.push(
-            Value::Shared(param.shared(), param.integers().cloned()),
-            trained && !param.is_frozen(),
-        );
+        let var = self.push(Value::Shared(param.held()), trained && !param.is_frozen());
         self.params.push((param.id(), var.node));
         if let Some(trace) = self.trace.as_mut().filter(|_| trained) {
             trace.param(param.len());
         }
         var
+    }
+
+    /// As [`param`](Self::param), for an operation without integer kernels. In inference, the floats
+    /// of a quantized one then last no longer than any other value of the pass.
+    pub(crate) fn floats(&mut self, param: &Param<T>) -> Var {
+        let var = self.param(param);
+        let Some(integers) = self.nodes[var.node].integers(self.mode) else { return var };
+        let mut floats = self.pool.tensor(integers.shape());
+        integers.widen(0, &mut floats);
+        self.constant(floats)
+    }
+
+    /// Some outputs of a quantized matrix, still as bytes; or `None` if `x` is anything else.
+    pub(crate) fn integer_columns(
+        &mut self,
+        x: Var,
+        axis: usize,
+        cols: &Range<usize>,
+    ) -> Option<Var> {
+        self.check(x).ok()?;
+        let whole = self.nodes[x.node].integers(self.mode)?;
+        let part = whole.columns(cols).filter(|_| axis == whole.shape().len() - 1)?;
+        Some(self.push(Value::Shared(Held::of_integers(part.into())), false))
+    }
+
+    /// Whether the pass is for [`Module::traced`], where an operation can be only one [`Step`].
+    pub(crate) fn is_exporting(&self) -> bool {
+        self.trace.as_ref().is_some_and(|trace| trace.steps.is_some())
     }
 
     pub(crate) fn node_of(&self, identity: u64) -> Option<usize> {
@@ -199,8 +239,12 @@ impl<T: Scalar> Tape<T> {
     /// # Panics
     /// If it is from before the last reset, or has been released.
     pub fn value(&self, var: Var) -> &Tensor<T> {
+        self.node(var).value()
+    }
+
+    fn node(&self, var: Var) -> &Node<T> {
         assert_eq!(var.pass, self.pass, "the variable is from an earlier pass");
-        self.nodes[var.node].value()
+        &self.nodes[var.node]
     }
 
     /// The value of a node, unless it has been released.
@@ -210,7 +254,7 @@ impl<T: Scalar> Tape<T> {
 
     /// The shape of a variable. It panics as [`value`](Self::value) does.
     pub fn shape(&self, var: Var) -> Shape {
-        self.value(var).shape()
+        self.node(var).shape()
     }
 
     /// Runs an operation.
@@ -235,7 +279,7 @@ impl<T: Scalar> Tape<T> {
         };
         let (output, wanted) = (operation.forward(&pass)?, pass.is_recorded());
         if let Some(trace) = &mut self.trace {
-            trace.operation(&operation, &pass, &output);
+            trace.operation(&operation, &pass, &output)?;
         }
         let (output, taken) = (self.push(Value::Own(output), wanted), take(&mut operation));
         if wanted {

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use wellfit_core::Result;
 
-use super::{Mode, Node, Value, Var};
-use crate::{Activation, IntegerMatrix, Pool, Scalar, Tensor};
+use super::{Mode, Node, Step, Var};
+use crate::{Activation, IntegerMatrix, Pool, Scalar, Shape, Tensor};
 
 /// One differentiable step, as coarse as it can be made.
 ///
@@ -59,6 +59,11 @@ pub trait Operation<T: Scalar = f32>: Send + 'static {
     fn ends_with(&self) -> Activation {
         Activation::Identity
     }
+
+    /// What it computes in inference, if that is a step that can be exported.
+    fn step(&self) -> Option<Step> {
+        None
+    }
 }
 
 /// The neighbouring positions that one output depends on.
@@ -93,6 +98,11 @@ impl<'a, T: Scalar> Forward<'a, T> {
         self.nodes[self.inputs[at].node].value()
     }
 
+    /// The shape of an input, which unlike [`input`](Self::input) makes no floats of a quantized one.
+    pub fn shape(&self, at: usize) -> Shape {
+        self.nodes[self.inputs[at].node].shape()
+    }
+
     /// One input, if there are that many.
     pub fn optional(&self, at: usize) -> Option<&'a Tensor<T>> {
         (at < self.inputs.len()).then(|| self.input(at))
@@ -100,10 +110,7 @@ impl<'a, T: Scalar> Forward<'a, T> {
 
     /// The bytes of an input that is a quantized parameter, in [`Mode::Inference`].
     pub fn integers(&self, at: usize) -> Option<&'a IntegerMatrix> {
-        match &self.nodes[self.inputs.get(at)?.node].value {
-            Value::Shared(_, integers) if self.mode == Mode::Inference => integers.as_deref(),
-            _ => None,
-        }
+        self.nodes[self.inputs.get(at)?.node].integers(self.mode)
     }
 
     /// Whether a gradient is needed of this input, which may be absent.

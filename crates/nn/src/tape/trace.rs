@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
-use wellfit_core::Error;
+use wellfit_core::{Error, Result};
 
+use super::traced::{self, Noted};
 use super::{Forward, Operation, Window};
 use crate::{Activation, LayerSummary, Scalar, Shape, Tensor, kernels};
 
@@ -32,9 +33,15 @@ pub(crate) struct Trace {
     pub(crate) data: Option<usize>,
     /// The nodes of the first two inputs of each operation that multiplies.
     pub(crate) products: Vec<[usize; 2]>,
+    /// Every operation, if the pass is for export.
+    pub(super) steps: Option<Vec<Noted>>,
 }
 
 impl Trace {
+    pub(super) fn exporting() -> Self {
+        Self { steps: Some(Vec::new()), ..Self::default() }
+    }
+
     pub(super) fn enter(&mut self, name: &dyn Display, kind: String) {
         let parent = self.open.last().map_or("", |parent| &parent.summary.path);
         let path = format!("{parent}.{name}").trim_matches('.').to_owned();
@@ -61,7 +68,10 @@ impl Trace {
         operation: &impl Operation<T>,
         pass: &Forward<'_, T>,
         output: &Tensor<T>,
-    ) {
+    ) -> Result<()> {
+        if let (Some(steps), Some(layer)) = (&mut self.steps, self.open.last()) {
+            traced::note(steps, operation.step(), pass, output.shape(), &layer.summary.kind)?;
+        }
         let node = pass.nodes.len();
         self.fields.resize(node, None);
         let seen = pass.inputs.iter().filter_map(|input| self.fields[input.node]);
@@ -88,6 +98,7 @@ impl Trace {
                 layer.activations.push((node, operation.ends_with()));
             }
         }
+        Ok(())
     }
 
     pub(super) fn gradient<T: Scalar>(&mut self, node: usize, gradient: &[T]) {

@@ -8,7 +8,7 @@ use wellfit_persist::Persist;
 
 use crate::{normal, quadrants, samples, stack};
 
-fn distance(exact: &[f32], rough: &[f32]) -> f64 {
+pub fn distance(exact: &[f32], rough: &[f32]) -> f64 {
     let squares =
         |values: &mut dyn Iterator<Item = f32>| values.map(|v| f64::from(v).powi(2)).sum::<f64>();
     (squares(&mut exact.iter().zip(rough).map(|(a, b)| a - b))
@@ -150,5 +150,23 @@ fn a_student_follows_its_teacher_past_wrong_labels() -> Result<()> {
         student.distil(&teacher, Distillation::new(), Dataset::new(&few, &vec![2; 200])),
         "class",
     );
+    Ok(())
+}
+
+#[test]
+fn a_student_gains_from_rows_that_only_its_teacher_labels() -> Result<()> {
+    let ((x, y), (test, truth)) = (quadrants(2000, 0), quadrants(1000, 2));
+    let (x, student) = (x.matrix(), MlpClassifier::new().hidden([16]).learning_rate(0.01));
+    let teacher = MlpClassifier::new().fit(&x, &y)?;
+    let mut labels = teacher.predict(&x)?;
+    labels[..20].copy_from_slice(&y[..20]);
+    let right = |model: MlpClassifierModel<usize>| {
+        let found = model.predict(&test.matrix())?;
+        Ok::<_, Error>(found.iter().zip(&truth).filter(|(a, b)| a == b).count())
+    };
+    let alone = right(student.fit(&x.rows(0..20), &y[..20])?)?;
+    let taught =
+        right(student.distil(&teacher, Distillation::new(), Dataset::new(&x, &labels))?)?;
+    assert!(taught > 950 && taught > alone + 100, "{alone} {taught}");
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod deployment;
 mod estimators;
 mod findings;
+mod integer_layers;
 mod layers;
 mod operations;
 mod training;
