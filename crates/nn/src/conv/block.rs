@@ -70,7 +70,7 @@ pub(super) fn normalised<T: Scalar>(
         let x = norm.forward(tape, x)?;
         return if pool { Pooling2d::max(2).forward(tape, x) } else { Ok(x) };
     }
-    let (weight, (normalise, own)) = (conv.filters(tape), norm.begin(tape, shape.rows())?);
+    let (weight, (normalise, own)) = (conv.filters(tape, x), norm.begin(tape, shape.rows())?);
     let (sums, pooled) = Default::default();
     let operation = Fused { plan, shape, normalise, pool, sums, pooled };
     let inputs = [x, weight, own[0], own[1], own[2], own[3]];

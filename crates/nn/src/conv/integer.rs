@@ -7,20 +7,32 @@ use wellfit_core::Result;
 
 use super::operation::{Convolve, Geometry};
 use super::plan::{self, Filters, Plan};
-use crate::parallel::Shards;
+use super::winograd::WIDTH;
+use crate::parallel::{Shards, part};
 use crate::quantize::LANES;
-use crate::{Backward, Forward, IntegerMatrix, Operation, Scalar, Step, Tensor, Window, kernel};
+use crate::{
+    Backward, Forward, IntegerMatrix, Operation, Scalar, Shape, Step, Tensor, Window, kernel,
+};
 
 /// With fewer weights for each output, making bytes costs more than their products save.
-const FEWEST_WEIGHTS: usize = 32;
+const FEWEST_WEIGHTS: usize = 64;
+
+/// From this many pixels for each input channel, Winograd's method in floats beats bytes on AVX2.
+const WINOGRAD_PIXELS: usize = 4;
 
 impl Geometry {
-    /// Whether integer products pay. A panel's columns share their inputs, so a group must have
-    /// whole panels; and a transposed filter's scales belong to its inputs, not its outputs.
-    pub(super) fn suits_integers(&self) -> bool {
-        self.transposed.is_none()
-            && self.slide.taps() * (self.inputs / self.groups) >= FEWEST_WEIGHTS
-            && (self.groups == 1 || (self.outputs / self.groups).is_multiple_of(LANES))
+    /// Whether integer products pay on an `input` of this shape. The answer depends on neither the
+    /// batch nor the processor, so that an image's result does not.
+    pub(super) fn suits_integers(&self, input: Shape) -> bool {
+        let Self { slide, inputs, outputs, groups, transposed } = *self;
+        let winograd = (slide.kernel, slide.stride, slide.dilation) == ([3; 2], [1; 2], [1; 2])
+            && inputs.is_multiple_of(WIDTH)
+            && outputs.is_multiple_of(WIDTH)
+            && matches!(*input, [_, height, width, _] if height * width >= WINOGRAD_PIXELS * inputs);
+        // A panel's columns share their inputs, and a transposed filter's scales are its inputs'.
+        let possible =
+            transposed.is_none() && (groups == 1 || (outputs / groups).is_multiple_of(LANES));
+        possible && !winograd && slide.taps() * (inputs / groups) >= FEWEST_WEIGHTS
     }
 }
 
@@ -123,7 +135,7 @@ impl<T: Scalar> Operation<T> for Filter {
         }
         let (mut y, bias) = (pass.pool().tensor(shape), bias.map(|bias| &bias[..]));
         plan.shards(shape[0]).fill([&mut y], |images, [y]| {
-            let x = crate::parallel::part(x, &images, plan.input_len());
+            let x = part(x, &images, plan.input_len());
             convolve(&plan, filters, bias, shape[0] == 1, x, y);
         });
         Ok(y)

@@ -133,9 +133,9 @@ pub struct Conv<T: Scalar = f32> {
 }
 
 impl<T: Scalar> Conv<T> {
-    /// The weights, which stay bytes if they are quantized and integer products suit them.
-    pub(super) fn filters(&self, tape: &mut Tape<T>) -> Var {
-        if self.geometry.suits_integers() {
+    /// The weights, which stay bytes if they are quantized and integer products suit `x`.
+    pub(super) fn filters(&self, tape: &mut Tape<T>, x: Var) -> Var {
+        if self.geometry.suits_integers(tape.shape(x)) {
             tape.param(&self.weight)
         } else {
             tape.floats(&self.weight)
@@ -149,7 +149,7 @@ impl<T: Scalar> Parameters<T> for Conv<T> {
 
 impl<T: Scalar> Module<T> for Conv<T> {
     fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
-        let (operation, weight) = (Filter(self.geometry), self.filters(tape));
+        let (operation, weight) = (Filter(self.geometry), self.filters(tape, x));
         match self.bias.as_ref().map(|bias| tape.param(bias)) {
             Some(bias) => tape.apply(operation, &[x, weight, bias]),
             None => tape.apply(operation, &[x, weight]),

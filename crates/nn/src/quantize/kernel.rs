@@ -77,12 +77,14 @@ mod x86 {
             (Some(simd), _) => {
                 (0..sums.len()).for_each(|row| any_panels::<1>(simd, tile, row, sums))
             }
-            (_, Some(simd)) if tile.narrow && whole => {
-                with_pairs::<{ ROWS / 2 }>(simd, tile, 0, sums);
-                with_pairs::<{ ROWS / 2 }>(simd, tile, ROWS / 2, sums);
-            }
             (_, Some(simd)) if tile.narrow => {
-                (0..sums.len()).for_each(|row| with_pairs::<1>(simd, tile, row, sums))
+                for first in (0..sums.len()).step_by(3) {
+                    match sums.len() - first {
+                        1 => with_pairs::<1>(simd, tile, first, sums),
+                        2 => with_pairs::<2>(simd, tile, first, sums),
+                        _ => with_pairs::<3>(simd, tile, first, sums),
+                    }
+                }
             }
             _ => return false,
         }

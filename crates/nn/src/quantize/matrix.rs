@@ -118,6 +118,15 @@ impl Grid {
     }
 }
 
+#[inline(always)]
+fn widen_line<T: Scalar>(line: &Line, row: usize, scales: &[f32], out: &mut [T]) {
+    for ((out, scale), word) in out.iter_mut().zip(scales).zip(line.0.as_chunks::<4>().0) {
+        // Shifting a column's whole word compiles to vectors, where picking its byte does not.
+        let word = i32::from_le_bytes([word[0] as u8, word[1] as u8, word[2] as u8, word[3] as u8]);
+        *out = T::of(((word << (24 - row % 4 * 8) >> 24) as f32 * scale).into());
+    }
+}
+
 kernel! {
     /// Returns the bytes, and each column's scale.
     fn round_weights<T>(weights: &[T], cols: usize) -> (Vec<u8>, Vec<f32>) {
@@ -148,15 +157,15 @@ kernel! {
     }
 
     fn widen_rows<T>(matrix: &IntegerMatrix, first: usize, out: &mut [T]) {
-        let depth = matrix.depth();
+        let (depth, (scales, last_scales)) = (matrix.depth(), matrix.scales.as_chunks::<LANES>());
         for (row, out) in (first..).zip(out.chunks_exact_mut(matrix.scales.len())) {
-            for (panel, (out, scales)) in out.chunks_mut(LANES).zip(matrix.scales.chunks(LANES)).enumerate() {
-                // Shifting a column's whole word compiles to vectors, where picking its byte does not.
-                let words = matrix.lines[panel * depth + row / 4].0.as_chunks::<4>().0;
-                let integers: [f32; LANES] = std::array::from_fn(|lane| {
-                    (i32::from_le_bytes(words[lane].map(|byte| byte as u8)) << (24 - row % 4 * 8) >> 24) as f32
-                });
-                out.iter_mut().zip(integers).zip(scales).for_each(|((out, integer), scale)| *out = (integer * scale) as T);
+            let (whole, rest) = out.as_chunks_mut::<LANES>();
+            let line = |panel: usize| &matrix.lines[panel * depth + row / 4];
+            for (panel, (out, scales)) in whole.iter_mut().zip(scales).enumerate() {
+                widen_line(line(panel), row, scales, out);
+            }
+            if !rest.is_empty() {
+                widen_line(line(scales.len()), row, last_scales, rest);
             }
         }
     }

@@ -18,10 +18,10 @@ pub(crate) use matrix::Plain;
 /// Quantization after training: every weight matrix becomes signed bytes, with a scale for each
 /// output. The variants differ in how a layer's inputs become bytes.
 ///
-/// In [`Mode::Inference`], dense and recurrent layers, the projections of attention and most
-/// convolutions then run on integers. Transposed convolutions, those with under 32 weights for each
-/// output, and groups whose outputs are no multiple of 16 compute in floats on the rounded weights.
-/// Changing a weight makes it a float again.
+/// In [`Mode::Inference`], dense layers and the projections of attention then run on integers. So do
+/// convolutions and recurrent layers, except where floats on the rounded weights are faster: in
+/// small, transposed and narrowly grouped ones, and 3×3 filters on large images. Changing a weight
+/// makes it a float again.
 ///
 /// ```
 /// use wellfit_core::random::generator;

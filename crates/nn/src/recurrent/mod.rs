@@ -46,6 +46,9 @@ pub struct Recurrence {
     pub last_only: bool,
 }
 
+/// With fewer units, making bytes at each step costs more than their products save.
+const FEWEST_UNITS: usize = 64;
+
 /// The weights of one layer in one direction: of the input and of the state, then their biases.
 type Direction<T> = [Param<T>; 4];
 
@@ -164,7 +167,7 @@ impl<T: Scalar> Recurrent<T> {
         first: Option<Var>,
         every_step: bool,
     ) -> Result<(Var, Var)> {
-        let Recurrence { cell, layers, dropout, .. } = self.settings;
+        let Recurrence { cell, hidden, layers, dropout, .. } = self.settings;
         let (parts, directions, mut last) = (cell.parts(), self.settings.directions(), None);
         if let Some(found) = first.map(|state| tape.shape(state)) {
             let ([_, batch, _], [rows, hidden]) = (tape.shape(x).around(0)?, self.state_shape());
@@ -183,7 +186,9 @@ impl<T: Scalar> Recurrent<T> {
             for (direction, weights) in weights.iter().enumerate() {
                 let at = (layer * directions + direction) * parts;
                 let state = first.map(|all| tape.slice(all, 1, at..at + parts)).transpose()?;
-                let [a, b, c, d] = weights.each_ref().map(|weight| tape.param(weight));
+                let [a, b, c, d] = weights.each_ref().map(|weight| {
+                    if hidden >= FEWEST_UNITS { tape.param(weight) } else { tape.floats(weight) }
+                });
                 let (has_state, has_lengths) = (state.is_some(), lengths.is_some());
                 let settings =
                     Settings { cell, reverse: direction == 1, sequence, has_state, has_lengths };

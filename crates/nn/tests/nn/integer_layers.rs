@@ -48,7 +48,7 @@ fn biased(mut conv: Conv) -> Conv {
 
 #[test]
 fn convolutions_of_every_form_stay_close() -> Result<()> {
-    let (rng, x) = (&mut generator(0, 0), normal([5, 13, 11, 32], 0));
+    let (rng, x) = (&mut generator(0, 0), normal([5, 13, 9, 32], 0));
     let conv = |outputs| Conv2d::new(32, outputs, 3).padding(1);
     check(biased(conv(70).build(rng)?), &x, true)?;
     check(biased(conv(96).groups(2).build(rng)?), &x, true)?;
@@ -56,8 +56,9 @@ fn convolutions_of_every_form_stay_close() -> Result<()> {
     check(biased(conv(8).groups(2).build(rng)?), &x, false)?;
     check(biased(conv(5).stride(2).transposed(1).build(rng)?), &x, false)?;
     check(ConvBlock::new(conv(16).without_bias().build(rng)?).pool(true), &x, true)?;
+    check(biased(conv(16).build(rng)?), &normal([2, 16, 16, 32], 0), false)?;
     check(ResidualBlock::new(32, 64, 2, rng)?, &x, true)?;
-    check(Conv1d::new(9, 20, 5).dilation(2).build(rng)?, &normal([3, 40, 9], 1), true)
+    check(Conv1d::new(13, 20, 5).dilation(2).build(rng)?, &normal([3, 40, 13], 1), true)
 }
 
 /// Whole numbers from -100 to 155 are exactly the bytes' grid, so only the last product rounds.
@@ -69,7 +70,7 @@ fn patches_are_those_of_the_float_convolution() -> Result<()> {
         Conv2d::new(14, 3, 3),
         Conv2d::new(14, 130, 3).padding(1),
         Conv2d::new(14, 17, [2, 5]).stride([3, 2]).padding([4, 1]),
-        Conv2d::new(14, 32, 3).dilation([2, 3]).padding(2).groups(2),
+        Conv2d::new(14, 32, [3, 4]).dilation([2, 3]).padding(2).groups(2),
         Conv2d::new(14, 16, [1, 19]).padding([0, 2]),
     ] {
         let mut conv = biased(settings.build(rng)?);
@@ -99,9 +100,10 @@ fn a_bad_image_spoils_only_itself() -> Result<()> {
 fn recurrent_layers_stay_close_and_skip_padding() -> Result<()> {
     let (rng, mut x) = (&mut generator(0, 0), normal([101, 6, 9], 0));
     for cell in [Cell::Tanh, Cell::Relu, Cell::Gru, Cell::Lstm] {
-        check(Recurrence::new(cell, 9, 21).layers(2).bidirectional(true).build(rng)?, &x, true)?;
+        check(Recurrence::new(cell, 9, 67).layers(2).bidirectional(true).build(rng)?, &x, true)?;
     }
-    let mut lstm = Recurrence::new(Cell::Lstm, 9, 21).last_only(true).build(rng)?;
+    check(Recurrence::new(Cell::Gru, 9, 21).build(rng)?, &x, false)?;
+    let mut lstm = Recurrence::new(Cell::Lstm, 9, 67).last_only(true).build(rng)?;
     Quantizer::Dynamic.apply(&mut lstm, &x)?;
     let short = lstm.infer(&Tensor::new([1, 4, 9], &x[..36])?)?;
     x[36..54].fill(f32::NAN);
@@ -109,7 +111,7 @@ fn recurrent_layers_stay_close_and_skip_padding() -> Result<()> {
     let (x, lengths) =
         (tape.input(&x), tape.constant(Tensor::from_fn([101], |at| (4 + at % 3) as f32)));
     let (last, _) = lstm.last(&mut tape, x, Some(lengths), None)?;
-    assert_eq!(tape.value(last)[..21], short[..]);
+    assert_eq!(tape.value(last)[..67], short[..]);
     Ok(())
 }
 
@@ -117,8 +119,8 @@ fn recurrent_layers_stay_close_and_skip_padding() -> Result<()> {
 fn calibration_clips_the_inputs_of_convolution_and_recurrence() -> Result<()> {
     let (rng, x) = (&mut generator(0, 0), normal([4, 7, 16], 0));
     let far = Tensor::from_fn(x.shape(), |at| 50.0 * x[at]);
-    let conv = Sequential::new().then(Conv1d::new(16, 8, 3).build(rng)?);
-    let rnn = Sequential::new().then(Recurrence::new(Cell::Relu, 16, 8).build(rng)?);
+    let conv = Sequential::new().then(Conv1d::new(16, 8, 5).build(rng)?);
+    let rnn = Sequential::new().then(Recurrence::new(Cell::Relu, 16, 64).build(rng)?);
     for exact in [conv, rnn] {
         let [dynamic, calibrated] = [Quantizer::Dynamic, Quantizer::Calibrated].map(|quantizer| {
             let mut net = exact.clone();
