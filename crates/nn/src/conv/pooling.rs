@@ -5,8 +5,8 @@ use wellfit_core::{Result, check};
 use super::slide::{Sizes, Slide};
 use crate::parallel::{Shards, part};
 use crate::{
-    Backward, Forward, Module, Operation, Parameters, Scalar, Tape, Tensor, Var, Window, kernel,
-    parameters,
+    Backward, Forward, Module, Operation, Parameters, Scalar, Step, Tape, Tensor, Var, Window,
+    kernel, parameters,
 };
 
 /// Pooling over `[batch, steps, channels]`.
@@ -190,5 +190,9 @@ impl<T: Scalar> Operation<T> for Reduce {
 
     fn window(&self) -> Option<Window> {
         Some(self.slide.field())
+    }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Pooling { sliding: self.slide.into(), max: self.max })
     }
 }

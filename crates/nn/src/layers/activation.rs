@@ -8,8 +8,8 @@ use wellfit_core_linalg::Real;
 
 use crate::parallel::{Shards, part};
 use crate::{
-    Backward, Forward, Module, Operation, Parameters, Scalar, Tape, Tensor, Var, kernel, kernels,
-    parameters,
+    Backward, Forward, Module, Operation, Parameters, Scalar, Step, Tape, Tensor, Var, kernel,
+    kernels, parameters,
 };
 
 /// A function of each value. It is a layer, and [`Dense`](crate::Dense) can end with one.
@@ -147,6 +147,10 @@ impl<T: Scalar> Operation<T> for Activate<T> {
     fn ends_with(&self) -> Activation {
         self.activation
     }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Activation(self.activation))
+    }
 }
 
 impl<T: Scalar> Parameters<T> for Activation {
@@ -187,6 +191,10 @@ impl<T: Scalar> Operation<T> for Normalise {
             kernels::softmax_rows_backward(g, part(y, &rows, width), width);
         });
         pass.give(0, gradient);
+    }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Softmax)
     }
 }
 

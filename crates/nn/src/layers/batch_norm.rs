@@ -5,7 +5,7 @@ use wellfit_core::{Result, check};
 use crate::parallel::{Shards, part};
 use crate::{
     Activation, Backward, Forward, Mode, Module, Operation, Param, Parameters, Role, Scalar, Shape,
-    Tape, Tensor, Var, kernel, kernels, parameters,
+    Step, Tape, Tensor, Var, kernel, kernels, parameters,
 };
 
 /// `weight · (x − mean) / √(variance + eps) + bias` for each channel of the last axis, with the
@@ -341,5 +341,9 @@ impl<T: Scalar> Operation<T> for Normalise<T> {
 
     fn ends_with(&self) -> Activation {
         if self.relu { Activation::Relu } else { Activation::Identity }
+    }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::BatchNorm { eps: self.eps, relu: self.relu })
     }
 }

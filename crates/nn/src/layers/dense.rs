@@ -7,7 +7,7 @@ use wellfit_core::{Limits, Result, View, check};
 use crate::parallel::{Shards, part};
 use crate::{
     Activation, Backward, Forward, Init, Module, Operation, Param, Parameters, Product, Role,
-    Scalar, Tape, Tensor, Var, kernels, parameters,
+    Scalar, Step, Tape, Tensor, Var, kernels, parameters,
 };
 
 /// `activation(x · weight + bias)` over the last axis.
@@ -181,8 +181,8 @@ struct Affine<T> {
 
 impl<T: Scalar> Operation<T> for Affine<T> {
     fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>> {
-        let (activation, x, weight) = (self.activation, pass.input(0), pass.input(1));
-        let (inputs, outputs) = (weight.shape().rows(), weight.shape().width());
+        let (activation, x) = (self.activation, pass.input(0));
+        let (inputs, outputs) = (pass.shape(1).rows(), pass.shape(1).width());
         activation.check()?;
         x.shape().require(
             x.shape().width() == inputs,
@@ -200,7 +200,7 @@ impl<T: Scalar> Operation<T> for Affine<T> {
                 activation
             }
             None => {
-                let (product, rest) = fused(x.matrix(), weight, bias, activation);
+                let (product, rest) = fused(x.matrix(), pass.input(1), bias, activation);
                 product.write(&mut y);
                 rest
             }
@@ -237,10 +237,14 @@ impl<T: Scalar> Operation<T> for Affine<T> {
     }
 
     fn multiply_adds(&self, pass: &Forward<'_, T>) -> usize {
-        pass.input(0).len() * pass.input(1).shape().width()
+        pass.input(0).len() * pass.shape(1).width()
     }
 
     fn ends_with(&self) -> Activation {
         self.activation
+    }
+
+    fn step(&self) -> Option<Step> {
+        Some(Step::Dense(self.activation))
     }
 }

@@ -49,10 +49,10 @@ struct Lookup;
 
 impl<T: Scalar> Operation<T> for Lookup {
     fn forward(&mut self, pass: &Forward<'_, T>) -> Result<Tensor<T>> {
-        let (table, numbers) = (pass.input(0), pass.input(1));
-        let (rows, width) = (table.shape().rows(), table.shape().width());
+        let (table, numbers) = (pass.shape(0), pass.input(1));
+        let (rows, width) = (table.rows(), table.width());
         // Beyond this, neighbouring numbers would share a float.
-        table.shape().require(
+        table.require(
             rows as f64 <= 2.0 / T::PRECISION,
             "no more rows than the float type can count",
         )?;
@@ -64,7 +64,11 @@ impl<T: Scalar> Operation<T> for Lookup {
                     "token {at} is {number}, but must be a whole number below {rows}"
                 )));
             }
-            out[at * width..][..width].copy_from_slice(&table[row * width..][..width]);
+            let out = &mut out[at * width..][..width];
+            match pass.integers(0) {
+                Some(integers) => integers.widen(row, out),
+                None => out.copy_from_slice(&pass.input(0)[row * width..][..width]),
+            }
         }
         Ok(out)
     }
