@@ -8,7 +8,7 @@ use wellfit_core_linalg::parallel;
 use wellfit_data::{Column, Table, Tabular, Value};
 
 /// LightGBM takes anything up to this size for zero.
-const ZERO: f64 = 1e-35_f32 as f64;
+pub(super) const ZERO: f64 = 1e-35_f32 as f64;
 
 /// A library's rule for one column that wellfit's trees do not share.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,8 @@
 
 mod columns;
 mod lightgbm;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod ubjson;
 mod xgboost;
 

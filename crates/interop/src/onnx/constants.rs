@@ -33,6 +33,12 @@ elements! {
 }
 
 impl Constant {
+    /// Unsigned bytes in this shape.
+    pub(super) fn bytes(bytes: Vec<u8>, shape: &[usize]) -> Self {
+        Self(proto::Tensor { data_type: proto::UINT8, raw_data: Some(bytes), ..Default::default() })
+            .shaped(shape)
+    }
+
     /// Its labels in words.
     pub(super) fn texts(&self) -> Vec<String> {
         let proto::Tensor { int32_data, int64_data, string_data, .. } = &self.0;

@@ -8,6 +8,7 @@ mod linear;
 mod networks;
 mod proto;
 mod steps;
+mod traced;
 mod trees;
 
 use std::path::Path;
@@ -25,6 +26,8 @@ pub enum Answer<'g> {
     Features(Value<'g>, usize),
     /// A matrix of predictions, and the number of its columns if there are several targets.
     Numbers(Value<'g>, Option<usize>),
+    /// A network's output, in any float type, and the shape of one row of it.
+    Tensor(Value<'g>, Vec<usize>),
     /// A classifier's results.
     Classes {
         /// The classes, in their order.
@@ -100,7 +103,7 @@ pub trait ToOnnx {
     where
         Self: Sized,
     {
-        OnnxExport { model: self, f32: false, probabilities: true }
+        OnnxExport::new(self)
     }
 }
 
@@ -114,7 +117,7 @@ impl<A: ToOnnx, B: ToOnnx> ToOnnx for ChainModel<A, B> {
 ///
 /// A model that was fitted on a matrix has the input `x`. One that was fitted on named columns has
 /// a vector for each that it uses. The outputs are `prediction`; or `label` and `probabilities`; or
-/// a transformer's `features`.
+/// a transformer's `features`; or a traced network's `output`.
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct OnnxExport<'a> {
@@ -123,7 +126,11 @@ pub struct OnnxExport<'a> {
     probabilities: bool,
 }
 
-impl OnnxExport<'_> {
+impl<'a> OnnxExport<'a> {
+    fn new(model: &'a dyn ToOnnx) -> Self {
+        Self { model, f32: false, probabilities: true }
+    }
+
     /// Whether numbers go in and come out as `f32`, not `f64`. The arithmetic stays the same.
     pub fn f32(self, f32: bool) -> Self {
         Self { f32, ..self }
@@ -146,6 +153,7 @@ impl OnnxExport<'_> {
                 let predictions = if targets.is_some() { matrix } else { matrix.column(0) };
                 vec![("prediction", predictions.cast(float), float, Vec::from_iter(targets))]
             }
+            Answer::Tensor(tensor, row) => vec![("output", tensor.cast(float), float, row)],
             Answer::Classes { classes, codes, probabilities } => {
                 let (kind, names) = (classes.0.data_type, classes.texts());
                 let mut outputs =

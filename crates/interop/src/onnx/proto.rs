@@ -3,6 +3,8 @@
 use prost::Message;
 
 pub(super) const FLOAT: i32 = 1;
+pub(super) const UINT8: i32 = 2;
+pub(super) const INT32: i32 = 6;
 pub(super) const INT64: i32 = 7;
 pub(super) const STRING: i32 = 8;
 pub(super) const BOOL: i32 = 9;
@@ -107,6 +109,8 @@ pub(super) struct Tensor {
     pub int64_data: Vec<i64>,
     #[prost(string, tag = 8)]
     pub name: String,
+    #[prost(bytes, optional, tag = 9)]
+    pub raw_data: Option<Vec<u8>>,
     #[prost(double, repeated, tag = 10)]
     pub double_data: Vec<f64>,
 }

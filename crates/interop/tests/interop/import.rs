@@ -32,7 +32,7 @@ const LIGHTGBM: [&str; 8] = [
     "multiclass",
 ];
 
-fn reference() -> Reference {
+pub fn reference() -> Reference {
     Reference::parse(include_str!("../reference.json"))
 }
 
@@ -40,7 +40,7 @@ fn path(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests", "boosters", name].iter().collect()
 }
 
-fn read(name: &str) -> Result<Booster> {
+pub fn read(name: &str) -> Result<Booster> {
     if name.starts_with('x') {
         Booster::read_xgboost(path(name))
     } else {

@@ -17,7 +17,7 @@ use wellfit_preprocessing::*;
 use wellfit_trees::*;
 
 /// Each output's values, column after column, or what the run printed on failing.
-fn run(export: OnnxExport<'_>, inputs: &Json) -> Result<BTreeMap<String, Vec<String>>> {
+pub fn run(export: OnnxExport<'_>, inputs: &Json) -> Result<BTreeMap<String, Vec<String>>> {
     let folder = tempfile::tempdir().unwrap();
     let (model, feeds) = (folder.path().join("model.onnx"), folder.path().join("inputs.json"));
     export.save(&model)?;
@@ -29,7 +29,7 @@ fn run(export: OnnxExport<'_>, inputs: &Json) -> Result<BTreeMap<String, Vec<Str
         .map_err(|_| Error::data(String::from_utf8_lossy(&done.stderr)))
 }
 
-fn assert_numbers(found: &[String], expected: &[f64]) {
+pub fn assert_numbers(found: &[String], expected: &[f64]) {
     let present = |value: f64| if value.is_nan() { -77.0 } else { value };
     let found: Vec<f64> = found.iter().map(|text| present(text.parse().unwrap())).collect();
     assert_close(&found, &Vec::from_iter(expected.iter().copied().map(present)), 1e-5);
@@ -174,6 +174,34 @@ fn networks_match() -> Result<()> {
         MlpRegressor::new().epochs(5).activation(Activation::LeakyRelu(0.2)).fit(&x, &y)?,
         &new,
     )
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn quantized_networks_match_and_stay_small() -> Result<()> {
+    use wellfit_nn::{MlpClassifier, Quantizer};
+    let (Case { x, labels, .. }, new) = rows(3);
+    let exact = MlpClassifier::new().hidden([300, 301]).epochs(2).fit(&x, &labels)?;
+    for quantizer in [Quantizer::Dynamic, Quantizer::Calibrated] {
+        let mut model = exact.clone();
+        model.quantize(quantizer, &x)?;
+        assert!(model.to_onnx().to_bytes()?.len() * 7 < exact.to_onnx().to_bytes()?.len() * 2);
+        classifier(model, &new)?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn imported_models_match() -> Result<()> {
+    let rows = crate::import::reference().matrix("rows");
+    for name in ["xgboost_squared.json", "lightgbm_poisson.txt", "lightgbm_zero_missing.txt"] {
+        regressor(crate::import::read(name)?, &rows)?;
+    }
+    for name in ["xgboost_softmax.ubj", "lightgbm_binary.txt"] {
+        classifier(crate::import::read(name)?, &rows)?;
+    }
+    Ok(())
 }
 
 /// Categories of every kind, gaps, and dates from 1890 to 2110. Two names are those of outputs.
