@@ -1,6 +1,7 @@
 //! Reading boosters, and writing ONNX.
 
 use criterion::{Criterion, criterion_group, criterion_main};
+use wellfit::nn::{Module, ResNet};
 use wellfit::prelude::*;
 
 fn interop(c: &mut Criterion) {
@@ -14,6 +15,9 @@ fn interop(c: &mut Criterion) {
     let (x, y) = datasets::diabetes().split_target("progression").unwrap();
     let forest = TableEncoder::new().then(RandomForestRegressor::new()).fit(&x, &y).unwrap();
     c.bench_function("onnx/forest", |b| b.iter(|| forest.to_onnx().to_bytes().unwrap()));
+    let resnet = ResNet::new(3, 10).width(16).build(&mut wellfit::random::generator(0, 0)).unwrap();
+    let export = || resnet.traced([64, 64, 3])?.to_onnx().to_bytes();
+    c.bench_function("onnx/resnet", |b| b.iter(|| export().unwrap()));
 }
 
 criterion_group!(benches, interop);

@@ -46,6 +46,39 @@ fn layers(criterion: &mut Criterion, [rows, inputs, width]: [usize; 3]) -> Resul
     Ok(())
 }
 
+fn quantized(criterion: &mut Criterion, batch: usize) -> Result<()> {
+    let rng = &mut generator(0, 0);
+    let mut compare = |name: &str, exact: Sequential, sample: &[usize]| -> Result<()> {
+        let shape = Shape::new(sample)?.inserted(0, batch)?;
+        let (x, mut rough) =
+            (Init::Normal(1.0).tensor(shape, [1, 1], &mut generator(0, 0)), exact.clone());
+        Quantizer::Dynamic.apply(&mut rough, &x)?;
+        let mut tape = Tape::new(Mode::Inference);
+        let mut infer = |net: &Sequential| {
+            tape.reset(Mode::Inference);
+            let x = tape.input(&x);
+            net.forward(&mut tape, x)
+        };
+        time_each!(criterion, format!("quantized {name}, batch {batch}"), {
+            "f32" => infer(&exact),
+            "8-bit" => infer(&rough),
+        });
+        Ok(())
+    };
+    let stack = Vgg::new(1).stage([32, 32]).stage([64, 64]);
+    compare("vgg", stack.build(rng)?, &[28, 28, 1])?;
+    compare("grouped vgg", stack.groups(8).build(rng)?, &[28, 28, 1])?;
+    compare("resnet", ResNet::new(3, 1000).build(rng)?, &[224, 224, 3])?;
+    let conv = Conv1d::new(64, 64, 5).build(rng)?;
+    compare("conv1d", Sequential::new().then(conv), &[256, 64])?;
+    for hidden in [16, 128] {
+        let lstm = Recurrence::new(Cell::Lstm, 28, hidden).build(rng)?;
+        compare(&format!("lstm {hidden}"), Sequential::new().then(lstm), &[28, 28])?;
+    }
+    let encoder = TransformerLayers::new(256, 4).encoder(rng)?;
+    compare("transformer", Sequential::new().then(encoder), &[32, 256])
+}
+
 fn estimators(criterion: &mut Criterion, problem: Problem) -> Result<()> {
     let (Problem { x, y, labels }, mut scratch) = (&problem, Scratch::new());
     let classifier = MlpClassifier::new().epochs(2);
@@ -66,6 +99,7 @@ fn main() -> Result<()> {
         for sizes in [[16, 20, 50], [100, 300, 100], [512, 1024, 1024], [8192, 40, 24]] {
             layers(&mut criterion, sizes)?;
         }
+        [1, 32].into_iter().try_for_each(|batch| quantized(&mut criterion, batch))?;
         SIZES.into_iter().try_for_each(|size| estimators(&mut criterion, Problem::new(size)))?;
         criterion.final_summary();
         Ok(())

@@ -1,6 +1,6 @@
-//! Makes a classifier smaller in two ways: by 8-bit weights, and by teaching a narrow one.
+//! Quantizes a dense, a convolutional and a recurrent network, and measures what that changes.
 //!
-//! `cargo run --release --example compression -- FOLDER`, with the folder of the `mlp` example.
+//! `cargo run --release --example compression -- FOLDER`, with the folder of the `vgg` example.
 //! Without one it learns a few stripes.
 
 use std::path::PathBuf;
@@ -8,56 +8,70 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use wellfit::nn::{Distillation, MlpClassifier, MlpClassifierModel, Quantizer, Weights};
-use wellfit::optim::Schedule;
-use wellfit::prelude::*;
+use wellfit::nn::*;
+use wellfit::optim::{Optimizer, Rule, Schedule};
+use wellfit::{Result, random};
 use wellfit_examples::pictures::Pictures;
 
 const BATCH: usize = 128;
-const EPOCHS: usize = 30;
 
 #[derive(Parser)]
 struct Flags {
     /// The folder of Fashion-MNIST's files
     folder: Option<PathBuf>,
-    /// The students to train in each way
-    #[arg(long, default_value_t = 5)]
-    seeds: u64,
+    /// The passes over the data
+    #[arg(long, default_value_t = 2)]
+    epochs: usize,
 }
 
-fn compress(Flags { folder, seeds }: Flags) -> Result<()> {
-    let [train, test] = Pictures::load(folder.as_deref())?;
-    let (x, x_test, y) = (train.frame()?, test.frame()?, &train.classes);
-    let accuracy = |model: &MlpClassifierModel<u8>| -> Result<f64> {
-        let guesses = model.predict(&x_test)?;
-        let right = guesses.iter().zip(&test.classes).filter(|(guess, class)| guess == class);
-        Ok(100.0 * right.count() as f64 / guesses.len() as f64)
+fn networks(side: usize) -> Result<[(&'static str, Sequential); 3]> {
+    let rng = &mut random::generator(0, 0);
+    let head = |widths: &[usize], rng: &mut _| {
+        Dense::stack(widths, Activation::Relu, rng, Default::default())
     };
-    let show = |name: &str, model: &MlpClassifierModel<u8>| -> Result<()> {
-        let (size, start) =
-            (Weights::of(&model.layers().to_vec())?.to_bytes()?.len(), Instant::now());
-        let (accuracy, time) = (accuracy(model)?, start.elapsed());
-        println!("{name:10} {accuracy:.2}% right in {time:.1?}, {size} bytes of weights");
-        Ok(())
-    };
+    let dense = Sequential::new().then(Flatten).then(head(&[side * side, 512, 256, 10], rng)?);
+    let stack = Vgg::new(1).stage([32, 32]).stage([64, 64]).build(rng)?;
+    let convolutional = stack.then(Flatten).then(head(&[64 * (side / 4).pow(2), 64, 10], rng)?);
+    // It reads a picture's rows as steps.
+    let recurrent = Sequential::new()
+        .then(Reshape::new([side, side]))
+        .then(Recurrence::new(Cell::Gru, side, 288).last_only(true).build(rng)?)
+        .then(Dense::new(288, 10, rng));
+    Ok([("Dense", dense), ("Convolutional", convolutional), ("Recurrent", recurrent)])
+}
 
-    let schedule = Schedule::Cosine { steps: EPOCHS * y.len().div_ceil(BATCH), floor: 0.0 };
-    let mlp =
-        MlpClassifier::new().batch_size(BATCH).epochs(EPOCHS).schedule(schedule).patience(None);
-    let teacher = mlp.clone().hidden([512, 256]).dropout(0.3).fit(&x, y)?;
-    show("f32", &teacher)?;
-    for quantizer in [Quantizer::Dynamic, Quantizer::Calibrated] {
-        let mut model = teacher.clone();
-        let report = model.quantize(quantizer, &x.view()?.rows(0..y.len().min(512)))?;
-        show(&format!("{quantizer:?}"), &model)?;
-        println!("{report}");
+fn show(name: &str, net: &Sequential, test: &Pictures) -> Result<()> {
+    let (images, mut seconds, mut guesses) = (Samples::new([test.images()])?, f64::MAX, Vec::new());
+    for _ in 0..3 {
+        let start = Instant::now();
+        guesses = images.infer(net, BATCH)?.arg_max();
+        seconds = seconds.min(start.elapsed().as_secs_f64());
     }
+    let (accuracy, size) = (test.percent_right(guesses), Weights::of(net)?.to_bytes()?.len());
+    println!("{name:10} {accuracy:.2}% right in {:.0} ms, {size} bytes", 1e3 * seconds);
+    Ok(())
+}
 
-    println!("Students with 32 hidden units\nseed   alone  taught");
-    for seed in 0..seeds {
-        let student = mlp.clone().hidden([32]).seed(seed);
-        let taught = student.distil(&teacher, Distillation::new(), Dataset::new(&x, y))?;
-        println!("{seed:4}  {:.2}%  {:.2}%", accuracy(&student.fit(&x, y)?)?, accuracy(&taught)?);
+fn compress(Flags { folder, epochs }: Flags) -> Result<()> {
+    let [train, test] = Pictures::load(folder.as_deref())?;
+    let data = Samples::new([train.images(), train.labels()])?;
+    let shape = [train.classes.len().min(256), train.side, train.side, 1];
+    let sample = Tensor::from_fn(shape, |at| f32::from(train.pixels[at]) / 255.0);
+    let steps = epochs.saturating_mul(train.classes.len().div_ceil(BATCH));
+    let optimizer =
+        Optimizer::new(Rule::ADAM, 2e-3).schedule(Schedule::Cosine { steps, floor: 0.0 });
+    let trainer = Trainer::new().optimizer(optimizer).epochs(epochs).batch_size(BATCH);
+
+    for (name, mut exact) in networks(train.side)? {
+        trainer.on(&data).fit(&mut exact, Loss::CROSS_ENTROPY)?;
+        println!("{name}");
+        show("f32", &exact, &test)?;
+        for quantizer in [Quantizer::Dynamic, Quantizer::Calibrated] {
+            let mut net = exact.clone();
+            let report = quantizer.apply(&mut net, &sample)?;
+            show(&format!("{quantizer:?}"), &net, &test)?;
+            println!("{report}");
+        }
     }
     Ok(())
 }

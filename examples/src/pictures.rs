@@ -65,6 +65,13 @@ impl Pictures {
         wellfit::Frame::dense(values, self.classes.len(), wellfit::Layout::RowMajor, columns)
     }
 
+    /// The percentage of `guesses`, one for each picture, that name its class.
+    pub fn percent_right(&self, guesses: impl IntoIterator<Item = impl Into<usize>>) -> f64 {
+        let pairs = guesses.into_iter().map(Into::into).zip(&self.classes);
+        let right = pairs.filter(|&(guess, &class)| guess == usize::from(class));
+        100.0 * right.count() as f64 / self.classes.len() as f64
+    }
+
     /// Their classes.
     pub fn labels(&self) -> Field<'_> {
         Field::new(&self.classes, [])

@@ -63,5 +63,11 @@ pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
         let probabilities = data.infer(net, size)?;
         Ok(Output::Matrix(probabilities.matrix().to_matrix().cast()))
     };
-    repeat(job, fit, answer, |_| Ok(None)).map(Some)
+    let export = |net: &Sequential| {
+        if let Some(path) = &job.onnx_out {
+            net.traced([SIDE * SIDE])?.to_onnx().save(path)?;
+        }
+        Ok(None)
+    };
+    repeat(job, fit, answer, export).map(Some)
 }

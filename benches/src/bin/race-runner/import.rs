@@ -21,7 +21,7 @@ pub fn run<F: Float>(job: &Job, inputs: &Inputs<F>) -> Result<Option<()>> {
         _ => job.unsupported(),
     };
     let after = |model: &Booster| {
-        Extras::NONE.export(job, model).and_then(|()| single_rows(job, inputs, model))
+        Extras::ONNX.export(job, model).and_then(|()| single_rows(job, inputs, model))
     };
     repeat(job, || read(&path), answer, after).map(Some)
 }
