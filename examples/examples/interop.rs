@@ -5,7 +5,7 @@ use wellfit::prelude::*;
 
 fn main() -> Result<()> {
     if let [model, rows] = &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        let booster = match model.ends_with(".txt") {
+        let booster = match model.to_lowercase().ends_with(".txt") {
             true => Booster::read_lightgbm(model)?,
             false => Booster::read_xgboost(model)?,
         };
