@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use fearless_simd::Level;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, i8x64, i32x16};
 use serde::{Deserialize, Serialize};
 use wellfit_core::{Error, Result, check};
 use wellfit_core_linalg::parallel::blocks;
@@ -118,13 +119,12 @@ impl Grid {
     }
 }
 
+/// One of a line's four rows. Shifting whole words is several times faster than picking bytes.
 #[inline(always)]
-fn widen_line<T: Scalar>(line: &Line, row: usize, scales: &[f32], out: &mut [T]) {
-    for ((out, scale), word) in out.iter_mut().zip(scales).zip(line.0.as_chunks::<4>().0) {
-        // Shifting a column's whole word compiles to vectors, where picking its byte does not.
-        let word = i32::from_le_bytes([word[0] as u8, word[1] as u8, word[2] as u8, word[3] as u8]);
-        *out = T::of(((word << (24 - row % 4 * 8) >> 24) as f32 * scale).into());
-    }
+fn integers_of<S: Simd>(simd: S, line: &Line, row: usize) -> [f32; LANES] {
+    let above = if cfg!(target_endian = "little") { 3 - row % 4 } else { row % 4 };
+    let words: i32x16<S> = i8x64::load_array_ref(simd, &line.0).bitcast();
+    (words << (8 * above as u32) >> 24_u32).to_float::<f32x16<S>>().into()
 }
 
 kernel! {
@@ -157,17 +157,23 @@ kernel! {
     }
 
     fn widen_rows<T>(matrix: &IntegerMatrix, first: usize, out: &mut [T]) {
-        let (depth, (scales, last_scales)) = (matrix.depth(), matrix.scales.as_chunks::<LANES>());
-        for (row, out) in (first..).zip(out.chunks_exact_mut(matrix.scales.len())) {
-            let (whole, rest) = out.as_chunks_mut::<LANES>();
-            let line = |panel: usize| &matrix.lines[panel * depth + row / 4];
-            for (panel, (out, scales)) in whole.iter_mut().zip(scales).enumerate() {
-                widen_line(line(panel), row, scales, out);
-            }
-            if !rest.is_empty() {
-                widen_line(line(scales.len()), row, last_scales, rest);
+        #[inline(always)]
+        fn run<S: Simd>(simd: S, matrix: &IntegerMatrix, first: usize, out: &mut [T]) {
+            let (depth, (scales, last_scales)) = (matrix.depth(), matrix.scales.as_chunks::<LANES>());
+            for (row, out) in (first..).zip(out.chunks_exact_mut(matrix.scales.len())) {
+                let (whole, rest) = out.as_chunks_mut::<LANES>();
+                let line = |panel: usize| &matrix.lines[panel * depth + row / 4];
+                for (panel, (out, scales)) in whole.iter_mut().zip(scales).enumerate() {
+                    let integers = integers_of(simd, line(panel), row);
+                    *out = std::array::from_fn(|lane| (integers[lane] * scales[lane]) as T);
+                }
+                if !rest.is_empty() {
+                    let terms = integers_of(simd, line(scales.len()), row).into_iter().zip(last_scales);
+                    rest.iter_mut().zip(terms).for_each(|(out, (integer, scale))| *out = (integer * scale) as T);
+                }
             }
         }
+        dispatch!(Level::new(), simd => run(simd, matrix, first, out));
     }
 
     fn finish<T>(matrix: &IntegerMatrix, sums: &[Sums], grids: &[Grid], cols: Range<usize>, bias: Option<&[T]>, out: &mut [T], stride: usize) {
