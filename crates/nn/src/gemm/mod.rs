@@ -13,6 +13,7 @@ use fearless_simd::{Level, dispatch};
 use wellfit_core::View;
 
 use crate::{Scalar, kernel, parallel};
+pub(crate) use tiles::small_product;
 
 /// The multiply-adds below which a part is not worth handing to another thread.
 const MIN_WORK: usize = 1 << 19;

@@ -2,12 +2,12 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::slice;
 
 use fearless_simd::SimdFloatElement;
 use fearless_simd::prelude::*;
 use wellfit_core::View;
 use wellfit_core_linalg::parallel::blocks;
+use wellfit_core_linalg::prefetch;
 
 use super::{Product, Start};
 use crate::Scalar;
@@ -16,6 +16,12 @@ type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
 
 /// The bytes of a packed panel.
 const PACKED: usize = 32 << 10;
+
+/// The steps of one round of a tile's loop.
+const ROUND: usize = 4;
+
+/// The bytes of a right factor that is unlikely to be in the second cache.
+const DISTANT: usize = 128 << 10;
 
 /// The rows that pass over a panel before the next is packed.
 const BATCH: usize = 384;
@@ -41,6 +47,65 @@ struct Strip<T> {
     out_stride: usize,
     width: usize,
     relu: bool,
+    /// Where the first tile copies the panel for the others to read, unless it is null.
+    copy: *mut T,
+    ahead: Ahead<T>,
+}
+
+/// The rows of the next panel that are still to be asked for. They lie too far apart for the
+/// processor to foresee, and with few rows of `a`, waiting for them would take as long as the sums.
+#[derive(Clone, Copy)]
+struct Ahead<T> {
+    next: *const T,
+    stride: usize,
+    rows: usize,
+    /// Whether tiles are so few that each must ask for two rows at a time.
+    hurried: bool,
+}
+
+impl<T> Ahead<T> {
+    const NONE: Self = Self { next: std::ptr::null(), stride: 0, rows: 0, hurried: false };
+}
+
+/// The columns of the widest tile. AVX-512 has 32 registers, and the others are taken to have 16.
+#[inline(always)]
+fn widest<S: Simd, T: SimdFloatElement>() -> usize {
+    Vector::<T, S>::LEN * if size_of::<Vector<T, S>>() >= 64 { 4 } else { 2 }
+}
+
+/// Sets `out` to `a · b`, or adds that to it, where all three are row-major, in the cache, and `b`
+/// is `W` wide. On a few rows, the setup of a [`Product`] would take as long as the sums.
+#[inline(always)]
+pub(crate) fn small_product<S: Simd, T: Scalar + SimdFloatElement, const W: usize>(
+    simd: S,
+    [a, b]: [&[T]; 2],
+    accumulate: bool,
+    out: &mut [T],
+) {
+    const { assert!(W.is_multiple_of(MAX_LANES)) };
+    let (rows, depth) = (out.len() / W, b.len() / W);
+    assert_eq!(a.len(), rows * depth, "the left factor of a product");
+    for cols in blocks(0..W, widest::<S, T>()) {
+        let out = out.as_mut_ptr().wrapping_add(cols.start);
+        let strip = Strip {
+            a: a.as_ptr(),
+            a_strides: (depth, 1),
+            b: b.as_ptr().wrapping_add(cols.start),
+            b_stride: W,
+            depth,
+            start: if accumulate { out } else { std::ptr::null() },
+            start_stride: W,
+            out,
+            out_stride: W,
+            width: cols.len(),
+            relu: false,
+            copy: std::ptr::null_mut(),
+            ahead: Ahead::NONE,
+        };
+        // SAFETY: the three slices hold `rows` and `depth` whole rows, and the columns are whole
+        // vectors within them.
+        unsafe { strip.wide(simd, rows) };
+    }
 }
 
 /// Computes one block of the product.
@@ -56,12 +121,13 @@ pub(super) unsafe fn block<S: Simd, T: Scalar + SimdFloatElement>(
     cols: Range<usize>,
 ) {
     let (lanes, inner) = (Vector::<T, S>::LEN, product.a.n_cols());
-    // AVX-512 has 32 registers, and the others are taken to have 16.
-    let full = lanes * if size_of::<Vector<T, S>>() >= 64 { 4 } else { 2 };
+    let full = widest::<S, T>();
     let mut packed = Packed([MaybeUninit::uninit(); PACKED]);
     let packed = packed.0.as_mut_ptr().cast::<T>();
     let runs = inner.div_ceil(PACKED / size_of::<T>() / full).max(1);
     let run = if runs == 1 { inner } else { inner.div_ceil(runs).next_multiple_of(lanes) };
+    let (down, across) = product.b.strides();
+    let distant = across == 1 && inner * down * size_of::<T>() >= DISTANT;
     for rows in blocks(rows, BATCH) {
         let mut first = 0;
         loop {
@@ -91,24 +157,31 @@ pub(super) unsafe fn block<S: Simd, T: Scalar + SimdFloatElement>(
                     out_stride: product.stride,
                     width,
                     relu: product.relu && depth.end == inner,
+                    copy: std::ptr::null_mut(),
+                    ahead: Ahead::NONE,
                 };
+                if distant {
+                    let (row, col) =
+                        if width < rest { (first, col + width) } else { (depth.end, cols.start) };
+                    let next = product.b.as_ptr().wrapping_add(row * down + col);
+                    let hurried = rows.len().div_ceil(6) < ROUND;
+                    strip.ahead = Ahead { next, stride: down, rows: run.min(inner - row), hurried };
+                }
                 // Rows far apart fall in the same cache sets, which costs when they are read again.
                 let reread = strip.b_stride > full && rows.len() > 16;
                 // SAFETY: the views cover what the strip reads of `a` and `b`, and the caller vouches
                 // for `out`. `packed` has room for `run` rows of `full` values.
                 unsafe {
-                    if b.strides().1 != 1 || width < lanes || reread {
+                    if across != 1 || width < lanes {
                         (strip.b, strip.b_stride) = (packed, width.next_multiple_of(lanes));
                         pack(simd, b, packed, strip.b_stride);
+                    } else if reread {
+                        strip.copy = packed;
                     }
-                    match width.div_ceil(lanes) {
-                        _ if width < lanes => strip.narrow(simd, rows.len()),
-                        1 => strip.run::<S, 8, 1>(simd, rows.len()),
-                        2 if full == 2 * lanes => strip.run::<S, 6, 2>(simd, rows.len()),
-                        _ if full == 2 * lanes => unreachable!(),
-                        2 => strip.run::<S, 8, 2>(simd, rows.len()),
-                        3 => strip.run::<S, 8, 3>(simd, rows.len()),
-                        _ => strip.run::<S, 6, 4>(simd, rows.len()),
+                    if width < lanes {
+                        strip.narrow(simd, rows.len());
+                    } else {
+                        strip.wide(simd, rows.len());
                     }
                 }
                 col += width;
@@ -125,8 +198,9 @@ pub(super) unsafe fn block<S: Simd, T: Scalar + SimdFloatElement>(
 /// One vector must be readable at `from`.
 #[inline(always)]
 unsafe fn load<S: Simd, T: SimdFloatElement>(simd: S, from: *const T) -> Vector<T, S> {
-    // SAFETY: the caller's promise.
-    Vector::<T, S>::from_slice(simd, unsafe { slice::from_raw_parts(from, Vector::<T, S>::LEN) })
+    // SAFETY: the caller's promise. A slice would put a test for null into every loop.
+    let lanes = unsafe { from.cast::<<Vector<T, S> as SimdBase<S>>::Array>().read_unaligned() };
+    Vector::<T, S>::load_array(simd, lanes)
 }
 
 /// # Safety
@@ -156,16 +230,7 @@ unsafe fn pack<S: Simd, T: Scalar + SimdFloatElement>(
     // SAFETY: every row is below `depth` and every column below `width`, so the view covers what
     // is read and the caller's room covers what is written.
     unsafe {
-        if across == 1 && width >= lanes {
-            for row in 0..depth {
-                for col in starts(width) {
-                    store::<S, T>(
-                        load(simd, from.add(row * down + col)),
-                        to.add(row * stride + col),
-                    );
-                }
-            }
-        } else if down == 1 && width >= lanes && depth >= lanes {
+        if down == 1 && width >= lanes && depth >= lanes {
             for col in starts(width) {
                 for row in starts(depth) {
                     let mut square = [zero; MAX_LANES];
@@ -206,33 +271,77 @@ fn transpose<S: Simd, T: SimdFloatElement>(
 
 impl<T: Scalar + SimdFloatElement> Strip<T> {
     /// # Safety
-    /// The pointers must be valid for `rows` rows, `depth` steps and `width` columns, and `width`
-    /// must be at least one vector, at most `V`, and more than `V - 1`.
+    /// As for [`run`](Self::run), with a `width` from one vector to the [`widest`].
     #[inline(always)]
-    unsafe fn run<S: Simd, const R: usize, const V: usize>(self, simd: S, rows: usize) {
-        // A function for each shape leaves its loop all the registers.
+    unsafe fn wide<S: Simd>(self, simd: S, rows: usize) {
+        let lanes = Vector::<T, S>::LEN;
+        // SAFETY: the caller's promise, with the vectors that the width takes.
+        unsafe {
+            match self.width.div_ceil(lanes) {
+                1 => self.run::<S, 8, 1>(simd, rows),
+                _ if widest::<S, T>() == 2 * lanes => self.run::<S, 6, 2>(simd, rows),
+                2 => self.run::<S, 8, 2>(simd, rows),
+                3 => self.run::<S, 8, 3>(simd, rows),
+                _ => self.run::<S, 6, 4>(simd, rows),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The pointers must be valid for `rows` rows, `depth` steps and `width` columns, and `width`
+    /// must be at least one vector, at most `V`, and more than `V - 1`. A `copy` needs room for
+    /// `V` vectors in each step, and at least `R` rows.
+    #[inline(always)]
+    unsafe fn run<S: Simd, const R: usize, const V: usize>(mut self, simd: S, rows: usize) {
+        let mut row = 0;
+        // SAFETY: each tile lies within the rows.
+        unsafe {
+            if !self.copy.is_null() {
+                row = self.tiles::<S, R, V, true>(simd, row, 1);
+                (self.b, self.b_stride) = (self.copy, V * Vector::<T, S>::LEN);
+            }
+            // Under 4 rows, a tile has too few sums in flight, so the last two share theirs.
+            let rest = rows - row;
+            let whole = if rest.is_multiple_of(R) { rest / R } else { rest.saturating_sub(4) / R };
+            if whole > 0 {
+                row = self.tiles::<S, R, V, false>(simd, row, whole);
+            }
+            while row < rows {
+                row = match rows - row {
+                    1 => self.tiles::<S, 1, V, false>(simd, row, 1),
+                    2 => self.tiles::<S, 2, V, false>(simd, row, 1),
+                    3 => self.tiles::<S, 3, V, false>(simd, row, 1),
+                    5 | 9.. => self.tiles::<S, 5, V, false>(simd, row, 1),
+                    _ => self.tiles::<S, 4, V, false>(simd, row, 1),
+                };
+            }
+        }
+    }
+
+    /// `count` tiles from `row` on. Returns the row after them. A function for each shape leaves its
+    /// loop all the registers.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    unsafe fn tiles<S: Simd, const R: usize, const V: usize, const COPY: bool>(
+        &mut self,
+        simd: S,
+        row: usize,
+        count: usize,
+    ) -> usize {
         simd.vectorize(
             #[inline(always)]
             move || {
-                let mut row = 0;
-                // SAFETY: each tile lies within the rows.
-                unsafe {
-                    // Two tiles of 4 rows keep more sums in flight than one of 6 and one of 2.
-                    while rows - row >= R && (R != 6 || rows - row != 8) {
-                        row += self.tile::<S, R, V>(simd, row);
-                    }
-                    while rows - row >= 4 {
-                        row += self.tile::<S, 4, V>(simd, row);
-                    }
-                    if rows - row >= 2 {
-                        row += self.tile::<S, 2, V>(simd, row);
-                    }
-                    if rows > row {
-                        self.tile::<S, 1, V>(simd, row);
-                    }
+                let mut own = *self;
+                for at in 0..count {
+                    // SAFETY: the caller's promise.
+                    unsafe { own.tile::<S, R, V, COPY>(simd, row + at * R) };
                 }
+                self.ahead = own.ahead;
             },
         );
+        row + count * R
     }
 
     /// A strip narrower than a vector, by way of a buffer with whole vectors.
@@ -256,8 +365,17 @@ impl<T: Scalar + SimdFloatElement> Strip<T> {
                         self.width,
                     );
                 }
-                Self { a, start, start_stride, out: own, out_stride, width, ..self }
-                    .run::<S, 8, 1>(simd, rows.len());
+                Self {
+                    a,
+                    start,
+                    start_stride,
+                    out: own,
+                    out_stride,
+                    width,
+                    ahead: Ahead::NONE,
+                    ..self
+                }
+                .run::<S, 8, 1>(simd, rows.len());
                 for (at, row) in rows.enumerate() {
                     self.out
                         .add(row * self.out_stride)
@@ -267,16 +385,21 @@ impl<T: Scalar + SimdFloatElement> Strip<T> {
         }
     }
 
-    /// `R` rows from `row` on. Returns `R`.
+    /// `R` rows from `row` on, which with `COPY` also make the copy of the panel.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn tile<S: Simd, const R: usize, const V: usize>(&self, simd: S, row: usize) -> usize {
+    unsafe fn tile<S: Simd, const R: usize, const V: usize, const COPY: bool>(
+        &mut self,
+        simd: S,
+        row: usize,
+    ) {
         let (lanes, zero) = (Vector::<T, S>::LEN, Vector::<T, S>::splat(simd, T::of(0.0)));
         // The last vector may overlap the one before it. Both then find the same values.
-        let col = |v: usize| if v + 1 == V { self.width - lanes } else { v * lanes };
+        let last = self.width - lanes;
+        let col = |v: usize| if v + 1 == V { last } else { v * lanes };
         let (mut sums, (down, across)) = ([[zero; V]; R], self.a_strides);
         // SAFETY: rows stay below `row + R`, columns below `width` and steps below `depth`.
         unsafe {
@@ -288,31 +411,69 @@ impl<T: Scalar + SimdFloatElement> Strip<T> {
                     }
                 }
             }
-            let (mut a, mut b) = (self.a.wrapping_add(row * down), self.b);
-            for _ in 0..self.depth {
-                let mut right = [zero; V];
-                for v in 0..V {
-                    right[v] = load(simd, b.add(col(v)));
-                }
-                for r in 0..R {
-                    let left = Vector::<T, S>::splat(simd, *a.add(r * down));
+            let (mut a, mut b, mut copy) = (self.a.wrapping_add(row * down), self.b, self.copy);
+            macro_rules! step {
+                ($col:expr, $left:expr) => {
+                    let mut right = [zero; V];
                     for v in 0..V {
-                        sums[r][v] = right[v].mul_add(left, sums[r][v]);
+                        right[v] = load(simd, b.add($col(v)));
+                        if COPY {
+                            store::<S, T>(right[v], copy.add($col(v)));
+                        }
+                    }
+                    for r in 0..R {
+                        let left = Vector::<T, S>::splat(simd, *$left(r));
+                        for v in 0..V {
+                            sums[r][v] = right[v].mul_add(left, sums[r][v]);
+                        }
+                    }
+                    (b, copy) = (b.wrapping_add(self.b_stride), copy.wrapping_add(V * lanes));
+                };
+            }
+            // Whole vectors and adjacent values of `a` have fixed offsets, which saves instructions.
+            let rounds =
+                if across == 1 && self.width == V * lanes { self.depth / ROUND } else { 0 };
+            let Ahead { mut next, stride, rows, hurried } = self.ahead;
+            let [second, onward] = [usize::from(hurried), 1 + usize::from(hurried)];
+            let asking = rounds.min(rows / onward);
+            macro_rules! round {
+                () => {
+                    for at in 0..ROUND {
+                        step!(|v| v * lanes, |r| a.add(r * down + at));
+                    }
+                    a = a.wrapping_add(ROUND);
+                };
+            }
+            for _ in 0..asking {
+                for line in 0..(V * size_of::<Vector<T, S>>()).div_ceil(64) {
+                    prefetch(next.wrapping_byte_add(64 * line));
+                    prefetch(next.wrapping_add(second * stride).wrapping_byte_add(64 * line));
+                }
+                next = next.wrapping_add(onward * stride);
+                round!();
+            }
+            (self.ahead.next, self.ahead.rows) = (next, rows - asking * onward);
+            for _ in asking..rounds {
+                round!();
+            }
+            for _ in rounds * ROUND..self.depth {
+                step!(col, |r| a.add(r * down));
+                a = a.wrapping_add(across);
+            }
+            if self.relu {
+                // Comparing and selecting keeps a NaN, where `max` may not.
+                for r in 0..R {
+                    for v in 0..V {
+                        sums[r][v] = sums[r][v].simd_lt(zero).select(zero, sums[r][v]);
                     }
                 }
-                (a, b) = (a.wrapping_add(across), b.wrapping_add(self.b_stride));
             }
-            // Comparing and selecting keeps a NaN, where `max` may not.
-            let floor =
-                Vector::<T, S>::splat(simd, T::of(if self.relu { 0.0 } else { f64::NEG_INFINITY }));
             for r in 0..R {
                 for v in 0..V {
-                    let sum = sums[r][v].simd_lt(floor).select(floor, sums[r][v]);
-                    store::<S, T>(sum, self.out.add((row + r) * self.out_stride + col(v)));
+                    store::<S, T>(sums[r][v], self.out.add((row + r) * self.out_stride + col(v)));
                 }
             }
         }
-        R
     }
 }
 
