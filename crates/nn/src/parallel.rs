@@ -28,6 +28,32 @@ pub fn each(count: usize, task: impl Fn(usize) + Sync) {
     halve(0..count, &task);
 }
 
+/// The simple operations below which a part is not worth handing to another thread.
+pub(crate) const MIN_WORK: usize = 1 << 17;
+
+/// Halves `items` until each run has at most this many or one, and hands `task` each run with its
+/// part of `values`. An item's part begins at `start(item)`, counted from any fixed place.
+pub(crate) fn split<V: Send>(
+    items: Range<usize>,
+    most: usize,
+    values: &mut [V],
+    start: &(dyn Fn(usize) -> usize + Sync),
+    task: &(dyn Fn(Range<usize>, &mut [V]) + Sync),
+) {
+    match items.len() {
+        0 => {}
+        len if len <= most.max(1) => task(items, values),
+        len => {
+            let middle = items.start + len / 2;
+            let (left, right) = values.split_at_mut(start(middle) - start(items.start));
+            rayon::join(
+                || split(items.start..middle, most, left, start, task),
+                || split(middle..items.end, most, right, start, task),
+            );
+        }
+    }
+}
+
 /// A division of rows into runs that are each worth a thread's while.
 #[derive(Clone, Copy, Debug)]
 pub struct Shards {

@@ -53,9 +53,50 @@ fn each_run(plan: &Plan, rows: Range<usize>, mut visit: impl FnMut(Run)) {
     }
 }
 
+/// The values that are copied as one.
+const RUN: usize = 8;
+
+/// As [`gather`], where each line of a patch is adjacent in the image and at least a [`RUN`] long.
+#[inline(always)]
+fn gather_lines<F: Scalar>(plan: &Plan, rows: Range<usize>, x: &[F], patches: &mut [F]) {
+    let (slide, c) = (&plan.slide, plan.inputs);
+    let (line, width) = (slide.kernel[1] * c, plan.input[1] * c);
+    let (depth, step, padding) =
+        (slide.kernel[0] * line, slide.stride[1] * c, slide.padding[1] * c);
+    for (row, patches) in rows.zip(patches.chunks_exact_mut(plan.output[1] * depth)) {
+        let (image, y) = (row / plan.output[0], row % plan.output[0]);
+        for down in 0..slide.kernel[0] {
+            let source = slide.source(0, y, down, plan.input[0]);
+            let source =
+                source.map_or(&[][..], |y| &x[(image * plan.input[0] + y) * width..][..width]);
+            for (col, patch) in patches.chunks_exact_mut(depth).enumerate() {
+                let (to, start) =
+                    (&mut patch[down * line..][..line], (col * step).wrapping_sub(padding));
+                if let Some(from) = source.get(start..start.wrapping_add(line)) {
+                    // A call to `memcpy` would cost more than the few channels of a first layer.
+                    if line > 4 * RUN {
+                        to.copy_from_slice(from);
+                        continue;
+                    }
+                    for at in [0, RUN, 2 * RUN, 3 * RUN].map(|at| at.min(line - RUN)) {
+                        to[at..][..RUN].copy_from_slice(&from[at..][..RUN]);
+                    }
+                } else {
+                    let before = padding.saturating_sub(col * step).min(line);
+                    let from =
+                        source.get((col * step).saturating_sub(padding)..).unwrap_or_default();
+                    let len = from.len().min(line - before);
+                    to.fill(F::of(0.0));
+                    to[before..][..len].copy_from_slice(&from[..len]);
+                }
+            }
+        }
+    }
+}
+
 /// The patches of one bundle, whose channels begin `x`: a row for each output pixel.
 #[inline(always)]
-fn gather<'a, F: Scalar>(
+pub(super) fn gather<'a, F: Scalar>(
     plan: &Plan,
     rows: Range<usize>,
     x: &[F],
@@ -63,6 +104,10 @@ fn gather<'a, F: Scalar>(
 ) -> View<'a, F> {
     let (taps, inputs, n) = (plan.slide.taps(), plan.inputs, rows.len() * plan.output[1]);
     let depth = taps * plan.bundle.0;
+    if plan.bundles == 1 && plan.slide.dilation[1] == 1 && plan.slide.kernel[1] * inputs >= RUN {
+        gather_lines(plan, rows, x, patches);
+        return matrix(patches, n, depth, depth);
+    }
     if plan.slide.padding != [0, 0] {
         patches[..n * depth].fill(F::of(0.0));
     }

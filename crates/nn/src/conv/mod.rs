@@ -3,9 +3,11 @@
 mod augment;
 mod block;
 mod direct;
+mod forward;
 mod layer;
 mod networks;
 mod operation;
+mod panels;
 mod plan;
 mod pooling;
 mod slide;
@@ -13,6 +15,7 @@ mod winograd;
 
 pub use augment::{Augment, PermuteAxes};
 pub use block::ConvBlock;
+pub(crate) use forward::{fused, fuses};
 pub use layer::{Conv, Conv1d, Conv2d, Convolution};
 pub use networks::{ResNet, ResidualBlock, Vgg};
 pub(crate) use plan::matrix;

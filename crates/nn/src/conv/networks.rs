@@ -1,10 +1,10 @@
 //! Builders of the usual image networks.
 
 use wellfit_core::random::Generator;
-use wellfit_core::{Result, check};
+use wellfit_core::{Limits, Result, check};
 
 use super::block::normalised;
-use super::{Conv, Conv2d, ConvBlock, GlobalPooling, Pooling2d};
+use super::{Conv, Conv2d, ConvBlock, GlobalPooling, Pooling2d, fused, fuses};
 use crate::{
     Activation, BatchNorm, Dense, Init, Module, Parameters, Scalar, Sequential, Tape, Var,
     parameters,
@@ -113,6 +113,15 @@ impl<T: Scalar> Parameters<T> for ResidualBlock<T> {
 
 impl<T: Scalar> Module<T> for ResidualBlock<T> {
     fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
+        if fuses(tape, &self.conv1) && fuses(tape, &self.conv2) {
+            let kind = || self.conv1.kind();
+            let body =
+                tape.scope("conv1", kind, |tape| fused(tape, x, (&self.conv1, &self.bn1), None))?;
+            let shortcut = tape.layer("downsample", &self.downsample, x)?;
+            return tape.scope("conv2", kind, |tape| {
+                fused(tape, body, (&self.conv2, &self.bn2), Some(shortcut))
+            });
+        }
         let mut body = x;
         for (name, conv, norm) in
             [("conv1", &self.conv1, &self.bn1), ("conv2", &self.conv2, &self.bn2)]
@@ -183,6 +192,7 @@ impl ResNet {
             }
             net = net.named(format_args!("layer{}", at + 1), stage);
         }
+        Limits::default().check_matrix::<T>("the head", channels, self.classes)?;
         let head = Dense::new(channels, self.classes, rng);
         Ok(net.named("avgpool", GlobalPooling::Average).named("fc", head))
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use wellfit_core::{Error, Result};
 use wellfit_core_linalg::parallel::blocks;
 
+use super::forward::Job;
 use super::plan::{self, Filters, Plan};
 use super::slide::Slide;
 use crate::parallel::{Shards, part};
@@ -88,18 +89,19 @@ impl<T: Scalar> Operation<T> for Convolve {
         if let Some(bias) = bias {
             bias.shape().require(bias.len() == shape.width(), "a bias for each output")?;
         }
-        let (filters, mut y) =
-            (Filters::new(&plan, pool, pass.input(1), transposed), pool.tensor(shape));
+        let (weights, mut y) = (pass.input(1), pool.tensor(shape));
+        let finish = &|_, y: &mut [T]| bias.into_iter().for_each(|bias| add_bias(y, bias));
+        if !transposed {
+            Job { plan: &plan, pool, weights, x, finish }.run(&mut y);
+            return Ok(y);
+        }
+        let filters = Filters::new(&plan, pool, weights, transposed);
         plan.shards(shape[0]).fill([&mut y], |images, [y]| {
             let scratch = &mut plan.scratch(pool);
             for block in blocks(images.clone(), plan.block()) {
                 let (x, y) = (part(x, &block, x.len() / shape[0]), within(y, &images, &block));
-                if transposed {
-                    plan::backward(&plan, filters.values(), &[], x, y, &mut [], scratch);
-                } else {
-                    plan::forward(&plan, filters.values(), x, y, scratch);
-                }
-                bias.inspect(|bias| add_bias(y, bias));
+                plan::backward(&plan, filters.values(), &[], x, y, &mut [], scratch);
+                finish(0, y);
             }
         });
         Ok(y)

@@ -70,12 +70,29 @@ impl Plan {
         if (c, k) == (1, 1) && groups > 1 {
             return Self { bundles: groups, bundle: (1, 1), method: Method::Depthwise, ..plan };
         }
-        let suits = (slide.kernel, slide.stride, slide.dilation) == ([3; 2], [1; 2], [1; 2])
+        let suits = plan.suits_winograd() && batch * plan.tiles() >= FEWEST_TILES;
+        if suits { Self { method: Method::Winograd, ..plan } } else { plan }
+    }
+
+    /// Whether Winograd's method applies, and at least halves the multiplications.
+    fn suits_winograd(&self) -> bool {
+        let Self { slide, inputs, outputs, output, .. } = *self;
+        (slide.kernel, slide.stride, slide.dilation) == ([3; 2], [1; 2], [1; 2])
             && inputs.is_multiple_of(WIDTH)
             && outputs.is_multiple_of(WIDTH)
-            && batch * plan.tiles() >= FEWEST_TILES
-            && 2 * POINTS * plan.tiles() <= 9 * output[0] * output[1];
-        if suits { Self { method: Method::Winograd, ..plan } } else { plan }
+            && 2 * POINTS * self.tiles() <= 9 * output[0] * output[1]
+    }
+
+    /// Whether the forward pass does best to transform the filters a panel at a time: if they are too large
+    /// for the cache, or one image has several runs of tiles for threads to share out.
+    pub(super) fn suits_panels(&self, batch: usize) -> bool {
+        let large = self.inputs * self.outputs > 64 * 64 || (batch == 1 && self.tiles() > TILES);
+        self.groups == 1 && self.suits_winograd() && large
+    }
+
+    /// Whether it is one product with the patches of the input.
+    pub(super) fn is_one_product(&self) -> bool {
+        self.groups == 1 && self.method == Method::Patches
     }
 
     pub(super) fn write<T: Scalar>(&self, product: Product<'_, T>, out: &mut [T]) {

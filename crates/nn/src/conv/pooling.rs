@@ -1,5 +1,7 @@
 //! The largest or the mean value of each window.
 
+use std::ops::Range;
+
 use wellfit_core::{Result, check};
 
 use super::slide::{Sizes, Slide};
@@ -112,18 +114,24 @@ struct Images {
 }
 
 /// Calls `visit` with the first index of each output pixel and of each input pixel in its window.
-/// It is told which is the first of a window.
+/// It is told which is the first of a window. The `rows` count over all images, and output pixels
+/// from the first of them.
 #[inline(always)]
-fn each_pair(slide: &Slide, images: Images, len: usize, mut visit: impl FnMut(usize, usize, bool)) {
+fn each_pair(
+    slide: &Slide,
+    images: Images,
+    rows: Range<usize>,
+    mut visit: impl FnMut(usize, usize, bool),
+) {
     let Images { input, output, channels } = images;
     let inside = |axis: usize, at: usize| {
         let (start, padding) = (at * slide.stride[axis], slide.padding[axis]);
         start.saturating_sub(padding)..(start + slide.kernel[axis] - padding).min(input[axis])
     };
-    for row in 0..len / (output[1] * channels) {
+    for (at, row) in rows.enumerate() {
         let (top, down) = (row / output[0] * input[0], inside(0, row % output[0]));
         for col in 0..output[1] {
-            let (to, mut first) = ((row * output[1] + col) * channels, true);
+            let (to, mut first) = ((at * output[1] + col) * channels, true);
             for y in down.clone() {
                 for x in inside(1, col) {
                     visit(to, ((top + y) * input[1] + x) * channels, std::mem::take(&mut first));
@@ -134,9 +142,9 @@ fn each_pair(slide: &Slide, images: Images, len: usize, mut visit: impl FnMut(us
 }
 
 kernel! {
-    fn forward<T>(reduce: &Reduce, images: Images, x: &[T], y: &mut [T]) {
+    fn forward<T>(reduce: &Reduce, images: Images, rows: Range<usize>, x: &[T], y: &mut [T]) {
         let (c, share) = (images.channels, 1.0 / reduce.slide.taps() as T);
-        each_pair(&reduce.slide, images, y.len(), #[inline(always)] |to, from, first| {
+        each_pair(&reduce.slide, images, rows, #[inline(always)] |to, from, first| {
             let pairs = y[to..][..c].iter_mut().zip(&x[from..][..c]);
             if reduce.max {
                 pairs.for_each(|(y, &x)| *y = if first | (x > *y) | x.is_nan() { x } else { *y });
@@ -150,7 +158,7 @@ kernel! {
     fn backward<T>(reduce: &Reduce, images: Images, x: &[T], y: &[T], dy: &mut [T], dx: &mut [T]) {
         let (c, share) = (images.channels, 1.0 / reduce.slide.taps() as T);
         dx.fill(0.0);
-        each_pair(&reduce.slide, images, y.len(), #[inline(always)] |to, from, _| {
+        each_pair(&reduce.slide, images, 0..y.len() / (images.output[1] * c), #[inline(always)] |to, from, _| {
             let gradients = dx[from..][..c].iter_mut().zip(&mut dy[to..][..c]);
             if !reduce.max {
                 return gradients.for_each(|(dx, dy)| *dx += share * *dy);
@@ -170,9 +178,9 @@ impl<T: Scalar> Operation<T> for Reduce {
             (pass.input(0), self.slide.split(pass.input(0).shape())?);
         let images = Images { input, output: self.slide.output(input)?, channels };
         let mut y = pass.pool().tensor(self.slide.join(batch, images.output, channels)?);
-        let len = input[0] * input[1] * channels;
-        Shards::new(batch, 4 * len)
-            .fill([&mut y], |at, [y]| forward(self, images, part(x, &at, len), y));
+        let [height, width] = images.output;
+        Shards::new(batch * height, 2 * width * channels * self.slide.taps())
+            .fill([&mut y], |rows, [y]| forward(self, images, rows, x, y));
         Ok(y)
     }
 

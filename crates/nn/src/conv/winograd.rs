@@ -14,7 +14,7 @@ use wellfit_core_linalg::parallel::blocks;
 use super::plan::{Plan, matrix};
 use crate::{Product, Scalar};
 
-type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
+pub(super) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
 
 /// A float type with vectors.
 pub(super) trait Lane: Scalar + SimdFloatElement {}
@@ -34,17 +34,17 @@ pub(super) const TILES: usize = 64;
 const OUTSIDE: usize = usize::MAX / 4;
 
 /// A linear map from `I` vectors to `O`.
-trait Line<const I: usize, const O: usize> {
+pub(super) trait Line<const I: usize, const O: usize> {
     fn map<S: Simd, F: Lane>(values: [Vector<F, S>; I]) -> [Vector<F, S>; O];
 }
 
 /// `Bᵀ`, and back again by `B`.
-struct Input;
+pub(super) struct Input;
 struct InputBack;
 /// `Aᵀ` and `A`.
-struct Output;
+pub(super) struct Output;
 /// `G` and `Gᵀ`.
-struct Filter;
+pub(super) struct Filter;
 
 impl Line<6, 6> for Input {
     #[inline(always)]
@@ -131,7 +131,7 @@ impl Line<6, 3> for Filter {
 
 /// Where a square of vectors lies in a slice: at `rows[i] + cols[j]`.
 #[derive(Clone, Copy)]
-struct Square<const N: usize> {
+pub(super) struct Square<const N: usize> {
     rows: [usize; N],
     cols: [usize; N],
 }
@@ -139,14 +139,19 @@ struct Square<const N: usize> {
 impl<const N: usize> Square<N> {
     /// Points that are `slot` apart, from `first` on.
     #[inline(always)]
-    fn of_slots(first: usize, slot: usize) -> Self {
+    pub(super) fn of_slots(first: usize, slot: usize) -> Self {
         let rows = std::array::from_fn(|i| first + i * N * slot);
         Self { rows, cols: std::array::from_fn(|j| j * slot) }
     }
 
     /// The pixels of a tile, in images of this `size`, whose corner is `padding` before the edge.
     #[inline(always)]
-    fn of_tile(tile: [usize; 3], size: [usize; 2], padding: [usize; 2], channels: usize) -> Self {
+    pub(super) fn of_tile(
+        tile: [usize; 3],
+        size: [usize; 2],
+        padding: [usize; 2],
+        channels: usize,
+    ) -> Self {
         let place = |axis: usize, at: usize| (4 * tile[axis + 1] + at).wrapping_sub(padding[axis]);
         let row =
             |y| if y < size[0] { (tile[0] * size[0] + y) * size[1] * channels } else { OUTSIDE };
@@ -158,11 +163,27 @@ impl<const N: usize> Square<N> {
     }
 }
 
+/// Visits `0..N`, for `N` up to 6. The compiler would keep a loop, and its vectors in memory.
+#[inline(always)]
+pub(super) fn unrolled<const N: usize>(mut visit: impl FnMut(usize)) {
+    macro_rules! each {
+        ($($at:literal)*) => { $(if $at < N { visit($at) })* };
+    }
+    each!(0 1 2 3 4 5);
+}
+
 /// Maps the columns and then the rows of a square of runs of `len` values. Padding reads as 0 and
 /// is not written. With `ADD`, the result adds to what is there.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-fn transform<S: Simd, F: Lane, L: Line<I, O>, const I: usize, const O: usize, const ADD: bool>(
+pub(super) fn transform<
+    S: Simd,
+    F: Lane,
+    L: Line<I, O>,
+    const I: usize,
+    const O: usize,
+    const ADD: bool,
+>(
     simd: S,
     (from, source): (&[F], Square<I>),
     (to, target): (&mut [F], Square<O>),
@@ -173,30 +194,39 @@ fn transform<S: Simd, F: Lane, L: Line<I, O>, const I: usize, const O: usize, co
     let (last_read, last_written) = (from.len() - lanes, to.len() - lanes);
     for channel in (0..len).step_by(lanes) {
         let mut half = [[zero; I]; O];
-        for j in 0..I {
-            let mut column = [zero; I];
-            for (value, row) in column.iter_mut().zip(source.rows) {
-                let at = row + source.cols[j] + channel;
-                if at <= last_read {
-                    *value = Vector::<F, S>::from_slice(simd, &from[at..][..lanes]);
+        unrolled::<I>(
+            #[inline(always)]
+            |j| {
+                let mut column = [zero; I];
+                for (value, row) in column.iter_mut().zip(source.rows) {
+                    let at = row + source.cols[j] + channel;
+                    if at <= last_read {
+                        *value = Vector::<F, S>::from_slice(simd, &from[at..][..lanes]);
+                    }
                 }
-            }
-            for (row, value) in half.iter_mut().zip(L::map::<S, F>(column)) {
-                row[j] = value;
-            }
-        }
-        for i in 0..O {
-            let row = L::map::<S, F>(half[i]);
-            for j in 0..O {
-                let at = target.rows[i] + target.cols[j] + channel;
-                if at <= last_written {
-                    let to = &mut to[at..][..lanes];
-                    let sum =
-                        if ADD { row[j] + Vector::<F, S>::from_slice(simd, to) } else { row[j] };
-                    sum.store_slice(to);
+                for (row, value) in half.iter_mut().zip(L::map::<S, F>(column)) {
+                    row[j] = value;
                 }
-            }
-        }
+            },
+        );
+        unrolled::<O>(
+            #[inline(always)]
+            |i| {
+                let row = L::map::<S, F>(half[i]);
+                for j in 0..O {
+                    let at = target.rows[i] + target.cols[j] + channel;
+                    if at <= last_written {
+                        let to = &mut to[at..][..lanes];
+                        let sum = if ADD {
+                            row[j] + Vector::<F, S>::from_slice(simd, to)
+                        } else {
+                            row[j]
+                        };
+                        sum.store_slice(to);
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -216,8 +246,12 @@ pub(super) fn contract<F: Lane>(points: &[F], taps: &mut [F]) {
 
 /// The room for one point of this many tiles.
 pub(super) fn slot(plan: &Plan, tiles: usize) -> usize {
-    // An odd number of cache lines keeps the 36 slots out of each other's cache sets.
-    (tiles * plan.inputs.max(plan.outputs)).next_multiple_of(2 * WIDTH) + WIDTH
+    slot_for(tiles * plan.inputs.max(plan.outputs))
+}
+
+/// An odd number of cache lines, which keeps the 36 slots out of each other's cache sets.
+pub(super) const fn slot_for(values: usize) -> usize {
+    values.next_multiple_of(2 * WIDTH) + WIDTH
 }
 
 /// Some tiles of some images, and the slots that hold one point of each.

@@ -171,6 +171,21 @@ kernel! {
         }
     }
 
+    fn in_place<T>(y: &mut [T], table: &[T], relu: bool, shortcut: Option<&[T]>) {
+        let ([mean, scale, bias, ..], floor) = (lines(table), if relu { 0.0 } else { T::NEG_INFINITY });
+        for (at, y) in y.chunks_mut(mean.len()).enumerate() {
+            let cells = y.iter_mut().zip(mean).zip(scale).zip(bias);
+            let set = |(((y, mean), scale), bias): (((&mut T, &T), &T), &T), more: T| {
+                let value = (*y - mean) * scale + bias + more;
+                *y = if value < floor { floor } else { value };
+            };
+            match shortcut {
+                Some(all) => cells.zip(&all[at * mean.len()..]).for_each(|(cell, &more)| set(cell, more)),
+                None => cells.for_each(|cell| set(cell, 0.0)),
+            }
+        }
+    }
+
     /// Adds up the gradient, and its products with the deviations. Working out where the ReLU was
     /// open is cheaper than reading the output.
     fn gradient_sums<T>(x: &[T], table: &[T], relu: bool, gradient: &[T], sums: &mut [T]) {
@@ -264,6 +279,11 @@ impl<T: Scalar> Normalise<T> {
     /// Normalises some rows, on this thread.
     pub(crate) fn apply(&self, x: &[T], y: &mut [T]) {
         forward(x, &self.table, self.relu, y);
+    }
+
+    /// As [`apply`](Self::apply). With a `shortcut`, it gives the ReLU of the sum.
+    pub(crate) fn apply_in_place(&self, y: &mut [T], shortcut: Option<&[T]>) {
+        in_place(y, &self.table, self.relu || shortcut.is_some(), shortcut);
     }
 
     /// Normalises all the rows.

@@ -5,7 +5,10 @@ use std::fmt;
 
 use wellfit_core::Result;
 
-use crate::{Module, Param, Parameters, Path, Scalar, Shape, Tape, Var, parameters};
+use crate::conv::{fused, fuses};
+use crate::{
+    BatchNorm, Conv, Module, Param, Parameters, Path, Scalar, Shape, Tape, Var, parameters,
+};
 
 trait Layer<T: Scalar>: Module<T> + Any {
     fn boxed_clone(&self) -> Box<dyn Layer<T>>;
@@ -105,29 +108,32 @@ impl<T: Scalar> Parameters<T> for Sequential<T> {
 }
 
 impl<T: Scalar> Module<T> for Sequential<T> {
-    fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
-        in_turn(self.layers.iter().map(|(name, layer)| (name, &**layer)), tape, x)
+    fn forward(&self, tape: &mut Tape<T>, mut x: Var) -> Result<Var> {
+        let (mark, mut place) = (tape.mark(), 0);
+        while let Some((name, layer)) = self.layers.get(place) {
+            let pair = self.get::<Conv<T>>(place).zip(self.get::<BatchNorm<T>>(place + 1));
+            // A pair that does not fit runs apart, so that the error names the layer at fault.
+            let joined = pair
+                .filter(|(conv, _)| fuses(tape, conv))
+                .and_then(|pair| fused(tape, x, pair, None).ok());
+            place += 1 + usize::from(joined.is_some());
+            x = joined.map_or_else(|| tape.layer(name, &**layer, x), Ok)?;
+            tape.release(mark, &[x]);
+        }
+        Ok(x)
     }
 }
 
 /// Layers of one type that each feed the next.
 impl<T: Scalar, M: Module<T>> Module<T> for Vec<M> {
-    fn forward(&self, tape: &mut Tape<T>, x: Var) -> Result<Var> {
-        in_turn(self.iter().enumerate(), tape, x)
+    fn forward(&self, tape: &mut Tape<T>, mut x: Var) -> Result<Var> {
+        let mark = tape.mark();
+        for (place, layer) in self.iter().enumerate() {
+            x = tape.layer(place, layer, x)?;
+            tape.release(mark, &[x]);
+        }
+        Ok(x)
     }
-}
-
-fn in_turn<'a, T: Scalar, M: Module<T> + ?Sized + 'a>(
-    layers: impl Iterator<Item = (impl fmt::Display, &'a M)>,
-    tape: &mut Tape<T>,
-    mut x: Var,
-) -> Result<Var> {
-    let mark = tape.mark();
-    for (name, layer) in layers {
-        x = tape.layer(name, layer, x)?;
-        tape.release(mark, &[x]);
-    }
-    Ok(x)
 }
 
 /// `body(x) + x`, or `body(x) + shortcut(x)` where the body changes the shape.
