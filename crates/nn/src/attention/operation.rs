@@ -204,8 +204,8 @@ impl<T: Scalar> Job<'_, T> {
 }
 
 kernel! {
-    /// `kept` is empty, or gets the samples' weights.
-    fn forward<T>(job: &Job<'_, T>, samples: Range<usize>, kept: &mut [T], out: &mut [T]) {
+    /// `kept` is empty, or gets the samples' weights. Only one sample can do with some `queries`.
+    fn forward<T>(job: &Job<'_, T>, samples: Range<usize>, queries: Range<usize>, kept: &mut [T], out: &mut [T]) {
         let ([q, k, v], stride) = (job.sides, job.stride);
         let (hidden, scratch) = (&mut *job.hidden(), &mut *job.pool.tensor([QUERIES.min(q.steps), stride]));
         let open = &mut *job.pool.zeros([stride]);
@@ -216,7 +216,7 @@ kernel! {
                 open[..k.steps].copy_from_slice(&job.mask[sample * k.steps..][..k.steps]);
             }
             for head in 0..job.heads {
-                for rows in blocks(0..q.steps, QUERIES) {
+                for rows in blocks(queries.clone(), QUERIES) {
                     let (first, len) = ((head * q.steps + rows.start) * stride, rows.len() * stride);
                     let scores = &mut scratch[..len];
                     if job.vector.is_empty() {
@@ -245,7 +245,7 @@ kernel! {
                         drop_out(job.dropout, job.seed, sample * job.weights_len() + first, scores);
                     }
                     let product = Product::new(matrix(scores, rows.len(), k.steps, stride), v.view(sample, head, 0..k.steps));
-                    let out = &mut out[((at * q.steps + rows.start) * job.heads + head) * v.width..];
+                    let out = &mut out[((at * q.steps + rows.start - queries.start) * job.heads + head) * v.width..];
                     product.stride(job.heads * v.width).write_here(out);
                 }
             }
@@ -371,8 +371,15 @@ impl<T: Scalar> Operation<T> for Attend<T> {
             self.weights = job.pool.tensor([job.batch, job.weights_len()]);
         }
         let mut out = job.pool.tensor([job.batch, q.steps, job.heads * v.width]);
-        job.shards()
-            .fill([&mut self.weights, &mut out], |at, [kept, out]| forward(&job, at, kept, out));
+        if job.batch == 1 && self.weights.is_empty() {
+            // Each shard packs the keys anew, so they are few.
+            Shards::at_most(q.steps, job.multiply_adds() / q.steps / 2, (q.steps / 48).max(2))
+                .fill([&mut out], |queries, [out]| forward(&job, 0..1, queries, &mut [], out));
+        } else {
+            job.shards().fill([&mut self.weights, &mut out], |at, [kept, out]| {
+                forward(&job, at, 0..q.steps, kept, out);
+            });
+        }
         if let Some(shown) = &mut self.shown {
             let weight = |at: usize| self.weights[at / k.steps * job.stride + at % k.steps];
             *shown = Tensor::from_fn([job.batch, job.heads, q.steps, k.steps], weight);

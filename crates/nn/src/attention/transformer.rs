@@ -37,6 +37,10 @@ pub struct TransformerLayers {
     pub activation: Activation,
     /// The dropout of attention weights, hidden units and each branch's output; 0 by default.
     pub dropout: f64,
+    /// Another dropout for the attention weights.
+    pub attention_dropout: Option<f64>,
+    /// Another dropout for the hidden units, of which BERT drops none.
+    pub hidden_dropout: Option<f64>,
     /// Whether each branch normalises its input, with one more normalisation at the top. That trains
     /// more steadily. By default the sum after each branch is normalised, as in BERT.
     pub norm_first: bool,
@@ -56,6 +60,8 @@ impl TransformerLayers {
             feed_forward: width.saturating_mul(4),
             activation: Activation::Gelu,
             dropout: 0.0,
+            attention_dropout: None,
+            hidden_dropout: None,
             norm_first: false,
             causal: false,
             eps: 1e-5,
@@ -64,7 +70,7 @@ impl TransformerLayers {
 
     wellfit_core::setters! {
         layers: usize, feed_forward: usize, activation: Activation, dropout: f64, norm_first: bool,
-        causal: bool, eps: f64,
+        causal: bool, eps: f64, attention_dropout: Option<f64>, hidden_dropout: Option<f64>,
     }
 
     /// Layers whose steps attend to each other.
@@ -83,7 +89,10 @@ impl TransformerLayers {
         check::at_least("feed_forward", feed_forward, 1)?;
         check::positive("eps", self.eps)?;
         self.activation.check()?;
-        Dropout(dropout).check()?;
+        let mut rates =
+            [Some(dropout), self.attention_dropout, self.hidden_dropout].into_iter().flatten();
+        rates.try_for_each(|rate| Dropout(rate).check())?;
+        let dropout = self.attention_dropout.unwrap_or(dropout);
         let columns = if decodes { 8.0 } else { 4.0 } * width as f64 + 2.0 * feed_forward as f64;
         let bytes = layers as f64 * width as f64 * columns * size_of::<T>() as f64;
         Limits::default().check("the transformer's weights", bytes)?;
@@ -176,7 +185,7 @@ impl<T: Scalar> Layer<T> {
         }
         branch(tape, &mut |tape, x| {
             let hidden = tape.layer("linear1", &self.linear1, x)?;
-            let hidden = dropout.forward(tape, hidden)?;
+            let hidden = settings.hidden_dropout.map_or(dropout, Dropout).forward(tape, hidden)?;
             tape.layer("linear2", &self.linear2, hidden)
         })
     }

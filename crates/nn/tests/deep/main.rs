@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod decoding;
+mod inference;
 mod operations;
 
 use wellfit_core::random::{Generator, generator};
