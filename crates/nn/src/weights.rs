@@ -11,7 +11,7 @@ use wellfit_persist::{read_file, write_atomically};
 
 use crate::param::Contents;
 use crate::quantize::Plain;
-use crate::{IntegerMatrix, Parameters, Path, Scalar, Shape, Tensor};
+use crate::{IntegerMatrix, Parameters, Path, Scalar, Shape, Tensor, kernels};
 
 /// A network's tensors by their paths, with PyTorch's names and shapes.
 ///
@@ -41,6 +41,15 @@ fn damaged(error: impl std::fmt::Display) -> Error {
 
 fn about(name: &str, problem: impl std::fmt::Display) -> Error {
     Error::Format(format!("tensor `{name}`: {problem}"))
+}
+
+const MISSING: &str = "the weights have no such tensor";
+
+fn finite<T: Scalar>(values: &[T]) -> Result<()> {
+    // The sum is quick, but large `f64` values overflow it.
+    let sound =
+        kernels::squares(values).is_finite() || values.iter().all(|value| value.is_finite());
+    if sound { Ok(()) } else { Err(Error::data("a value is not finite")) }
 }
 
 fn by_name<V>(named: impl IntoIterator<Item = (String, V)>) -> Result<BTreeMap<String, V>> {
@@ -96,6 +105,16 @@ impl<T: Scalar> Weights<T> {
         })
     }
 
+    /// Removes a tensor of floats, to join or split it. If it is missing, not of this shape or not
+    /// finite, the error names it.
+    pub fn take(&mut self, name: &str, shape: impl Into<Shape>) -> Result<Tensor<T>> {
+        let (tensor, shape) =
+            (self.tensors.remove(name).ok_or_else(|| about(name, MISSING))?, shape.into());
+        let fits =
+            tensor.shape().require(tensor.shape() == shape, format_args!("the shape {shape}"));
+        fits.and_then(|()| finite(&tensor)).map(|()| tensor).map_err(|error| about(name, error))
+    }
+
     /// Sets every parameter of `model`.
     ///
     /// A tensor that is missing, misshapen, not finite or left over is an error that names it, and
@@ -107,18 +126,15 @@ impl<T: Scalar> Weights<T> {
             let (name, mut param) = (path.to_string(), param.clone());
             let contents =
                 match (unused.remove(&name), self.tensors.get(&name), self.quantized.get(&name)) {
-                    (true, Some(tensor), _) if tensor.iter().any(|value| !value.is_finite()) => {
-                        Err(Error::data("a value is not finite"))
-                    }
-                    (true, Some(tensor), _) => {
-                        param.import(tensor).map(|()| Contents::Floats(param.shared()))
-                    }
+                    (true, Some(tensor), _) => finite(tensor)
+                        .and_then(|()| param.import(tensor))
+                        .map(|()| Contents::Floats(param.shared())),
                     (true, _, Some(matrix)) => (matrix.shape().require(
                         matrix.shape() == param.shape(),
                         format_args!("the shape {}", param.shape()),
                     ))
                     .map(|()| Contents::Integers(Arc::clone(matrix))),
-                    _ => Err(Error::data("the weights have no such tensor")),
+                    _ => Err(Error::data(MISSING)),
                 };
             loaded.push(contents.map_err(|error| about(&name, error)));
         });

@@ -16,8 +16,8 @@
 //! ```
 //!
 //! The traits and data types are at the root. Each module is a crate behind the Cargo feature of
-//! its name; `interop` has two, `import` and `onnx`. The default features turn them all on. Only
-//! `arrow`, `parquet`, `ndarray` and `mpi` must be asked for.
+//! its name; `interop` has two, `import` and `onnx`. The default features turn most on. Only
+//! `pretrained`, `hub`, `arrow`, `parquet`, `ndarray` and `mpi` must be asked for.
 
 #[cfg(feature = "cluster")]
 pub use wellfit_cluster as cluster;
@@ -52,6 +52,8 @@ pub use wellfit_persist as persist;
 pub use wellfit_plot as plot;
 #[cfg(feature = "preprocessing")]
 pub use wellfit_preprocessing as preprocessing;
+#[cfg(feature = "pretrained")]
+pub use wellfit_pretrained as pretrained;
 #[cfg(feature = "reinforcement")]
 pub use wellfit_reinforcement as reinforcement;
 #[cfg(feature = "study")]
@@ -101,6 +103,9 @@ mod manual {
     struct Networks;
     #[doc = include_str!("../../../docs/deep-networks.md")]
     struct DeepNetworks;
+    #[cfg(feature = "pretrained")]
+    #[doc = include_str!("../../../docs/pretrained.md")]
+    struct Pretrained;
     #[doc = include_str!("../../../docs/compression.md")]
     struct Compression;
     #[doc = include_str!("../../../docs/rbm.md")]

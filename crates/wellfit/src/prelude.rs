@@ -55,6 +55,8 @@ pub use wellfit_preprocessing::{
     SelectBest, SelectByWeights, StandardScaler, TableEncoder, TargetEncoder, TfidfVectorizer,
     VarianceThreshold,
 };
+#[cfg(feature = "pretrained")]
+pub use wellfit_pretrained::{ImageEncoder, TextEncoder};
 #[cfg(feature = "study")]
 pub use wellfit_study::{Diagnose, ModelKind, Study, StudyModel, Verdict, diagnose};
 #[cfg(feature = "trees")]
