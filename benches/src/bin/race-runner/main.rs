@@ -5,6 +5,7 @@ mod import;
 mod job;
 mod linear;
 mod nn;
+mod pretrained;
 mod rounds;
 mod svm;
 mod trees;
@@ -26,6 +27,7 @@ fn run_model<F: Float>(job: &Job) -> Result<()> {
         import::run,
         linear::run,
         nn::run,
+        pretrained::run,
         svm::run,
         trees::run,
         unsupervised::run,
@@ -42,6 +44,7 @@ fn run() -> Result<()> {
     let pool =
         rayon::ThreadPoolBuilder::new().num_threads(job.threads).build().map_err(Error::data)?;
     pool.install(|| match job.x_train.as_ref().or(job.x_test.as_ref()) {
+        None if job.model == "bert" => pretrained::bert(&job),
         None => workflow::read_csv(&job),
         Some(source) if source.is_f32()? => run_model::<f32>(&job),
         Some(_) => run_model::<f64>(&job),
