@@ -3,10 +3,12 @@
 mod augment;
 mod block;
 mod direct;
+mod forward;
 mod integer;
 mod layer;
 mod networks;
 mod operation;
+mod panels;
 mod plan;
 mod pooling;
 mod slide;
@@ -14,6 +16,7 @@ mod winograd;
 
 pub use augment::{Augment, PermuteAxes};
 pub use block::ConvBlock;
+pub(crate) use forward::{fused, fuses};
 pub use layer::{Conv, Conv1d, Conv2d, Convolution};
 pub use networks::{ResNet, ResidualBlock, Vgg};
 pub(crate) use plan::matrix;
