@@ -1,5 +1,6 @@
 //! Multi-layer perceptrons on a stream. One pass measures the columns, and each epoch is another,
-//! or two with early stopping. The stream's rows should be in random order.
+//! or two with early stopping. The stream's rows should be in random order, and a stream that is
+//! sorted by its target is an error.
 
 use wellfit_core::random::derive_seed;
 use wellfit_core::{
@@ -129,6 +130,7 @@ impl Survey {
 
 impl<X: Features + ?Sized, Y: Labels<Label: Sync> + ?Sized> FitStream<X, Y> for MlpClassifier {
     fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
+        let stream = &stream::Unsorted::labels(stream);
         let (recipe, loss, mut classes) = (self.recipe()?, self.entropy()?, Classes::encode([]).0);
         let balanced = self.class_weight == ClassWeight::Balanced;
         check::setting(!balanced, "class_weight", "`Balanced`", "uniform or given for a stream")?;
@@ -149,6 +151,7 @@ impl<X: Features + ?Sized, Y: Labels<Label: Sync> + ?Sized> FitStream<X, Y> for 
 
 impl<X: Features + ?Sized, Y: RealTargets + ?Sized> FitStream<X, Y> for MlpRegressor {
     fn fit_batches(&self, stream: &dyn Stream<X, Y>, context: Context<'_>) -> Result<Self::Model> {
+        let stream = &stream::Unsorted::numbers(stream);
         let (recipe, mut spread) = (self.recipe()?, Vec::new());
         let survey = survey(stream, context, |batch| {
             merge(&mut spread, target_moments(batch, &batch.y.values()?)?)

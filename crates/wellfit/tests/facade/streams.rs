@@ -148,10 +148,12 @@ fn ndarray_views_are_read_in_place() -> Result<()> {
 }
 
 #[test]
-fn sgd_refuses_a_stream_that_is_sorted_by_its_target() -> Result<()> {
+fn sgd_and_networks_refuse_a_stream_that_is_sorted_by_its_target() -> Result<()> {
     let case = sorted_by_class(&Case::new(700, 4, 3, 3));
     assert_refused(SgdClassifier::new().fit_stream(&batches(&case, |c| &c.labels)), "shuffle");
     assert_refused(SgdRegressor::new().fit_stream(&batches(&case, |c| &c.y)), "shuffle");
+    assert_refused(MlpClassifier::new().fit_stream(&batches(&case, |c| &c.labels)), "shuffle");
+    assert_refused(MlpRegressor::new().fit_stream(&batches(&case, |c| &c.y)), "shuffle");
     // A rare class is missing from most batches of a shuffled stream too.
     let rare = Case { labels: (0..700).map(|row| u32::from(row % 300 == 7)).collect(), ..case };
     SgdClassifier::new().fit_stream(&batches(&rare, |c| &c.labels)).map(drop)
