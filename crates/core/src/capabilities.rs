@@ -52,7 +52,7 @@ pub trait DecisionFunction<X: ?Sized> {
 
 /// A model that can say how much it relies on each column. Feature selection ranks by this.
 pub trait FeatureWeights {
-    /// A number of at least 0 for each column that the model was fitted on.
+    /// For each column that the model was fitted on: the size of the effect of one unit of it.
     fn feature_weights(&self) -> Vec<f64>;
 }
 

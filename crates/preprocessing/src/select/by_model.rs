@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use wellfit_core::{
     Dataset, Estimator, FeatureWeights, Features, Fit, Frame, Result, Transformer, check,
 };
+use wellfit_core_linalg::column_moments;
 
 use super::{SelectorModel, best, check_count, selector};
 
@@ -18,16 +19,24 @@ pub enum Keep {
     Best(usize),
 }
 
-fn weights_of(model: &impl FeatureWeights, n_cols: usize) -> Result<Vec<f64>> {
-    let weights = model.feature_weights();
-    check::same_len("feature weights", n_cols, weights.len())?;
+/// The model's weights for one standard deviation of each column of `x`, which have no units.
+fn weights_of<X: Features + ?Sized>(
+    model: &impl FeatureWeights,
+    x: &X,
+    row_weights: Option<&[f64]>,
+) -> Result<Vec<f64>> {
+    let (mut weights, input) = (model.feature_weights(), x.features()?);
+    check::same_len("feature weights", input.schema().len(), weights.len())?;
+    for (weight, column) in weights.iter_mut().zip(column_moments(input.matrix()?, row_weights)) {
+        *weight *= (column.scatter / column.weight.max(f64::MIN_POSITIVE)).sqrt();
+    }
     check::finite("the feature weights", &weights).map(|()| weights)
 }
 
 /// Fits a model once, and keeps the columns that it relies on most.
 ///
-/// A linear model's weights are the sizes of its coefficients, which depend on the columns' units,
-/// so standardise first. Cost, errors and weights are the model's.
+/// A column's weight is the size of its coefficient times its standard deviation, so its unit
+/// matters only through the model's penalty. Cost, errors and row weights are the model's.
 ///
 /// ```
 /// use wellfit_core::{Fit, nalgebra::dmatrix};
@@ -72,7 +81,7 @@ impl<X: Features + ?Sized, Y: ?Sized, E: Fit<X, Y, Model: FeatureWeights>> Fit<X
             Keep::Above(least) => check::non_negative("keep", least)?,
             Keep::Best(count) => check_count("keep", count, schema.len())?,
         }
-        let weights = weights_of(&self.estimator.fit_dataset(data)?, schema.len())?;
+        let weights = weights_of(&self.estimator.fit_dataset(data)?, data.x, data.weights)?;
         // Equal weights must not all fall below their rounded mean.
         let mean = weights.iter().sum::<f64>() / weights.len() as f64 * (1.0 - 1e-12);
         let kept = match self.keep {
@@ -142,8 +151,8 @@ where
         while model.kept.len() > self.k {
             let (x, left) = (model.transform(data.x)?, model.kept.len());
             let held = data.validation.map(|held| model.transform(held.x)).transpose()?;
-            let weights =
-                weights_of(&self.estimator.fit_dataset(data.with_x(&x, held.as_ref()))?, left)?;
+            let fitted = self.estimator.fit_dataset(data.with_x(&x, held.as_ref()))?;
+            let weights = weights_of(&fitted, &x, data.weights)?;
             let count = (left - ((self.step * left as f64) as usize).max(1)).max(self.k);
             let kept: Vec<usize> =
                 best(&weights, count).into_iter().map(|at| model.kept[at]).collect();

@@ -20,6 +20,16 @@ fn they_conform() {
 }
 
 #[test]
+fn a_columns_unit_does_not_decide_whether_it_is_kept() -> Result<()> {
+    let reference = Reference::parse(include_str!("../text_and_selection.json"));
+    let (mut x, y) = (reference.matrix("x"), reference.values("y"));
+    x.column_mut(0).scale_mut(1e6);
+    assert_eq!(SelectByWeights::new(Ridge::new(), Keep::Best(2)).fit(&x, &y)?.kept(), [0, 2]);
+    assert_eq!(RecursiveElimination::new(Ridge::new(), 2).fit(&x, &y)?.kept(), [0, 2]);
+    Ok(())
+}
+
+#[test]
 fn scores_match_scikit_learn_on_sparse_input() -> Result<()> {
     let reference = Reference::parse(include_str!("../text_and_selection.json"));
     let (dense, y, labels) =
